@@ -1,0 +1,53 @@
+// Command spawnguard runs commands that you do not trust in a kernel sandbox.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+// Exit statuses of spawnguard's own, as timeout(1) and the shell use them.
+const (
+	statusTimeout       = 124
+	statusFailed        = 125
+	statusNotExecutable = 126
+	statusNotFound      = 127
+)
+
+// A statusError ends the program with a chosen status, after printing err if
+// there is one. Any other error ends it with statusFailed.
+type statusError struct {
+	status int
+	err    error
+}
+
+func (e *statusError) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.err) }
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "spawnguard",
+		Short:         "Run commands that you do not trust in a kernel sandbox",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(
+	// One subcommand a line.
+	)
+	return root
+}
+
+func main() {
+	err := newRootCommand().Execute()
+	if err == nil {
+		return
+	}
+	exit := &statusError{statusFailed, err}
+	errors.As(err, &exit)
+	if exit.err != nil {
+		say("%v", exit.err)
+	}
+	os.Exit(exit.status)
+}
