@@ -1,0 +1,139 @@
+package profiles
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+const (
+	originFlags       = "command line"
+	originEnvironment = "host environment"
+	originDefaults    = "built-in defaults"
+)
+
+// Options are the command line's part of the configuration.
+type Options struct {
+	// File is --policy. It excludes the others.
+	File string
+	// Roots are --root. Allow and AllowWrite are the commands of --allow and
+	// --allow-write.
+	Roots, Allow, AllowWrite []string
+}
+
+// Load reads the first source that it finds: options; $SPAWNGUARD_POLICY;
+// mcp-shell-server's variables; mac-shell-mcp's file or variables; the file at
+// [DefaultFile]. Sources are never merged.
+func Load(options Options) (*Policy, error) {
+	policy, err := firstSource(options)
+	if err != nil {
+		return nil, err
+	}
+	return policy, nil
+}
+
+func firstSource(options Options) (*Policy, error) {
+	hasFlags := len(options.Roots)+len(options.Allow)+len(options.AllowWrite) > 0
+	switch {
+	case options.File != "" && hasFlags:
+		return nil, errors.New("--policy cannot be combined with --root, --allow or --allow-write: put them in the file")
+	case options.File != "":
+		return readFile(options.File, File)
+	case hasFlags:
+		return fromFlags(options)
+	case os.Getenv("SPAWNGUARD_POLICY") != "":
+		return readFileNamedBy("SPAWNGUARD_POLICY", File)
+	case anySet("ALLOW_COMMANDS", "ALLOWED_COMMANDS", "ALLOW_PATTERNS"):
+		return fromShellServerVariables()
+	case os.Getenv("MAC_SHELL_MCP_CONFIG") != "":
+		return readFileNamedBy("MAC_SHELL_MCP_CONFIG", MacShell)
+	case present(macShellFile()):
+		return readFile(macShellFile(), MacShell)
+	case os.Getenv("MAC_SHELL_ROOTS") != "" || os.Getenv("MAC_SHELL_COMMANDS") != "":
+		return fromMacShellVariables()
+	case present(DefaultFile()):
+		return readFile(DefaultFile(), File)
+	}
+	return unconfigured()
+}
+
+// present counts a dangling symlink, so that a broken policy is an error and
+// not a step down to the next source.
+func present(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func readFileNamedBy(variable string, source Source) (*Policy, error) {
+	path := os.Getenv(variable)
+	if !filepath.IsAbs(path) && path[0] != '~' {
+		return nil, fmt.Errorf("%s=%s: give an absolute path; a policy is never read from the working directory", variable, path)
+	}
+	policy, err := readFile(path, source)
+	if err != nil {
+		return nil, fmt.Errorf("%w (named by %s)", err, variable)
+	}
+	return policy, nil
+}
+
+// DefaultFile returns where the user's own policy is looked for, or "" if the
+// user has no home directory.
+func DefaultFile() string {
+	return under(userDir("XDG_CONFIG_HOME", ".config"), "spawnguard/policy.json")
+}
+
+func defaultAuditDir() string {
+	return under(userDir("XDG_STATE_HOME", ".local/state"), "spawnguard")
+}
+
+func fromFlags(options Options) (*Policy, error) {
+	policy := &Policy{
+		Source: Flags, Origin: originFlags, ToolSets: []ToolSet{GuardTools, ScopedTools},
+		ProgramDirectories: pathDirectories(os.Getenv("PATH")),
+		Commands:           map[string]Command{},
+	}
+	policy.allow(options.Allow, Read)
+	policy.allow(options.AllowWrite, Write)
+	if len(options.Allow)+len(options.AllowWrite) == 0 {
+		policy.Commands = defaultCommands()
+	}
+	err := policy.addRoots(options.Roots, "--root")
+	if len(options.Roots) == 0 {
+		err = policy.readRootsVariable()
+	}
+	return policy, cmp.Or(err, policy.readNetworkVariables(), policy.readAuditVariable(defaultAuditDir()))
+}
+
+func unconfigured() (*Policy, error) {
+	policy := &Policy{
+		Source: Unconfigured, Origin: originDefaults, ToolSets: []ToolSet{GuardTools},
+		ProgramDirectories: systemProgramDirectories(),
+	}
+	return policy, cmp.Or(policy.readRootsVariable(), policy.readAuditVariable(defaultAuditDir()))
+}
+
+func systemProgramDirectories() []string {
+	return []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+}
+
+// allow lists commands that take any arguments. An entry may be a comma list.
+func (p *Policy) allow(entries []string, effect Effect) {
+	for _, entry := range entries {
+		for _, name := range commaList(entry) {
+			p.Commands[name] = Command{Name: name, Program: name, Effect: effect, Permission: Allow}
+		}
+	}
+}
+
+func (p *Policy) addRoots(paths []string, namedBy string) error {
+	for _, path := range paths {
+		root, err := resolveRoot(path, "")
+		if err != nil {
+			return fmt.Errorf("%s: %w", namedBy, err)
+		}
+		p.Roots = append(p.Roots, root)
+	}
+	return nil
+}

@@ -1,0 +1,35 @@
+package profiles
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"regexp/syntax"
+	"strings"
+)
+
+// CompilePattern compiles an unanchored regular expression. The error for one
+// that RE2 cannot express names the construct.
+func CompilePattern(pattern string) (*regexp.Regexp, error) {
+	compiled, err := regexp.Compile(pattern)
+	var bad *syntax.Error
+	if !errors.As(err, &bad) {
+		return compiled, err
+	}
+	if construct := beyondRE2(bad.Expr); construct != "" {
+		return nil, fmt.Errorf("pattern `%s` uses %s, which RE2 cannot express", pattern, construct)
+	}
+	return nil, fmt.Errorf("pattern `%s`: %s: `%s`", pattern, bad.Code, bad.Expr)
+}
+
+func beyondRE2(expr string) string {
+	switch {
+	case strings.HasPrefix(expr, "(?="), strings.HasPrefix(expr, "(?!"):
+		return "a lookahead"
+	case strings.HasPrefix(expr, "(?<="), strings.HasPrefix(expr, "(?<!"):
+		return "a lookbehind"
+	case len(expr) >= 2 && expr[0] == '\\' && strings.ContainsRune("123456789k", rune(expr[1])):
+		return "a backreference"
+	}
+	return ""
+}

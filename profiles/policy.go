@@ -1,0 +1,248 @@
+// Package profiles holds what an operator grants: the three profiles of limits,
+// the policy in each of its spellings, and the presets that make common tools
+// work. [Load] reads a [Policy], and [Policy.Spec] turns one of its commands
+// into the sandbox that it runs in.
+package profiles
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Policy says which commands may run and what they may reach. Its paths are
+// absolute. The zero Policy allows nothing. Its methods are safe for concurrent
+// use while nobody changes it.
+type Policy struct {
+	Source Source
+	// Origin names the source for people: the file's path, "command line",
+	// "host environment" or "built-in defaults".
+	Origin string
+	// Warnings are settings that were read but have no effect.
+	Warnings []string
+
+	// ToolSets are those that a server offers unless told otherwise.
+	ToolSets []ToolSet
+	// EnabledTools, unless nil, are the only tools of those sets that it offers.
+	EnabledTools []string
+
+	// Roots are the directories that commands work in. [Load] resolves their
+	// symlinks.
+	Roots []string
+	// ProgramDirectories are where commands are looked up. Nil means the
+	// process's PATH.
+	ProgramDirectories []string
+	// Commands are the listed commands by name. Use [Policy.Command] to find one.
+	Commands map[string]Command
+	// CommandPatterns allow further commands, with the write effect and any
+	// arguments. [Load] anchors them at both ends.
+	CommandPatterns []*regexp.Regexp
+	// DeniedCommands are refused even if listed.
+	DeniedCommands []string
+
+	// Grants apply to every command.
+	Grants
+	// Protected paths are never writable, nor is AuditLogDir. [Load] puts the
+	// policy's own file here.
+	Protected []string
+
+	// Timeout and MaxOutputBytes (for each stream) go into [Policy.Limits].
+	Timeout        time.Duration
+	MaxOutputBytes int64
+	// MaxTimeout, unless zero, is how far a call may raise its timeout. Only
+	// mcp-shell-server's configuration has one; elsewhere calls only tighten.
+	MaxTimeout time.Duration
+	// MaxConcurrent bounds the calls that run at once. Zero leaves it to the
+	// server.
+	MaxConcurrent int
+
+	// AuditLogDir holds the journal, in at most MaxAuditFiles files of
+	// MaxAuditBytes in all. Zero leaves either bound to the journal.
+	AuditLogDir   string
+	MaxAuditFiles int
+	MaxAuditBytes int64
+}
+
+// A Source is a kind of configuration.
+type Source string
+
+// The sources.
+const (
+	// File is spawnguard's own policy file.
+	File Source = "file"
+	// Flags are --root, --allow and --allow-write.
+	Flags Source = "flags"
+	// ShellServer is mcp-shell-server's environment variables.
+	ShellServer Source = "mcp-shell-server"
+	// MacShell is mac-shell-mcp's file or environment variables.
+	MacShell Source = "mac-shell-mcp"
+	// Unconfigured means that no source was found. There are then no commands,
+	// ProgramDirectories are the system's, and the root is the working directory
+	// unless that is / or holds the home directory.
+	Unconfigured Source = "none"
+)
+
+// A ToolSet is a group of MCP tools.
+type ToolSet string
+
+// The tool sets that a source can select.
+const (
+	GuardTools  ToolSet = "guard"
+	ShellTools  ToolSet = "shell"
+	ScopedTools ToolSet = "scoped"
+)
+
+// Grants are what a sandbox gets besides the roots. A command's lists add to
+// the policy's, and its Net and Profile replace the policy's.
+type Grants struct {
+	ReadOnly, Writable, Hidden, Sockets []string
+	// Env has NAME=VALUE entries, and NAME entries that pass on the process's
+	// own value.
+	Env          []string
+	Net          Network
+	AllowedHosts []string
+	Profile      string
+}
+
+// A Network says whose network a command uses. The zero value inherits.
+type Network string
+
+// The networks. NoNetwork under a command also withholds the policy's
+// AllowedHosts from it.
+const (
+	NoNetwork   Network = "none"
+	HostNetwork Network = "host"
+)
+
+// A Command is a program with the rules for running it.
+type Command struct {
+	Name string
+	// Program is a path, or a name in the program directories. Empty means Name.
+	Program    string
+	Effect     Effect
+	Permission Permission
+
+	// AllowedArgs, unless nil, are the only flags allowed. Empty but not nil, it
+	// allows no argument at all.
+	AllowedArgs []string
+	// ArgsPatterns, unless empty, are regular expressions for [CompilePattern],
+	// one of which each argument must match.
+	ArgsPatterns []string
+	// CwdPattern, unless empty, is a glob that the working directory must match.
+	CwdPattern string
+
+	// MayRun, unless nil, is what the command's descendants may execute. Nil
+	// means the command's preset, or else the allowed commands.
+	MayRun []string
+	// MayRunAny lets them execute anything that they can see.
+	MayRunAny bool
+
+	Grants
+
+	// fromPattern marks a Program that a caller chose, not the operator.
+	fromPattern bool
+}
+
+// An Effect chooses how the roots are mounted. The zero value is as Read.
+type Effect string
+
+// The effects.
+const (
+	Read  Effect = "read"
+	Write Effect = "write"
+)
+
+// A Permission says whether a command needs consent. The zero value is as Allow.
+type Permission string
+
+// The permissions.
+const (
+	Allow Permission = "allow"
+	Ask   Permission = "ask"
+	Deny  Permission = "deny"
+)
+
+// Command returns the command that is listed under name or matched by a
+// pattern, with no field left to a default. One in DeniedCommands is found with
+// the permission Deny, listed or not.
+func (p *Policy) Command(name string) (Command, bool) {
+	command, found := p.Commands[name]
+	if !found && slices.ContainsFunc(p.CommandPatterns, func(r *regexp.Regexp) bool { return r.MatchString(name) }) {
+		command, found = Command{Effect: Write, fromPattern: true}, true
+	}
+	if slices.Contains(p.DeniedCommands, name) {
+		command.Permission, found = Deny, true
+	}
+	if !found {
+		return Command{}, false
+	}
+	command.Name = name
+	if command.Program == "" {
+		command.Program = name
+	}
+	if command.Effect == "" {
+		command.Effect = Read
+	}
+	if command.Permission == "" {
+		command.Permission = Allow
+	}
+	return command, true
+}
+
+// CommandNames returns the sorted names of the listed commands that are not
+// denied.
+func (p *Policy) CommandNames() []string {
+	names := make([]string, 0, len(p.Commands))
+	for name, command := range p.Commands {
+		if command.Permission != Deny && !slices.Contains(p.DeniedCommands, name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// ListsEnv reports whether the policy lists the variable for command without
+// fixing its value, so that a call may set it.
+func (p *Policy) ListsEnv(command Command, name string) bool {
+	listed := false
+	for _, entry := range slices.Concat(p.Env, command.Env) {
+		if entryName, _, fixed := strings.Cut(entry, "="); entryName == name {
+			listed = !fixed
+		}
+	}
+	return listed
+}
+
+// HowToAllow says where the operator would allow another command.
+func (p *Policy) HowToAllow() string {
+	switch {
+	case p.Source == ShellServer:
+		return "add it to ALLOW_COMMANDS"
+	case p.Source == Flags:
+		return "add it to --allow or --allow-write"
+	case p.Source == Unconfigured:
+		return "name it with --allow or --allow-write, or in a policy"
+	case p.Origin == originEnvironment:
+		return `add it to MAC_SHELL_COMMANDS, or to "commands" in ~/.mac-shell-mcp/config.json`
+	case p.Origin == "":
+		return "add it to the policy's commands"
+	}
+	return `add it to "commands" in ` + p.Origin
+}
+
+// HowToAddRoot says where the operator would add a root.
+func (p *Policy) HowToAddRoot() string {
+	switch {
+	case p.Source == ShellServer, p.Source == Unconfigured:
+		return "add it to SPAWNGUARD_ROOTS"
+	case p.Source == Flags:
+		return "add it with --root"
+	case p.Origin == originEnvironment:
+		return "add it to MAC_SHELL_ROOTS"
+	case p.Origin == "":
+		return "add it to the policy's roots"
+	}
+	return `add it to "allowedRoots" in ` + p.Origin
+}

@@ -1,0 +1,150 @@
+package profiles
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spawnguard/spawnguard/nsjail"
+)
+
+// Spec returns the sandbox that command runs in. It decides nothing about the
+// command's arguments or permission, and command need not be one of the
+// policy's own.
+//
+// The working directory dir must be a real path. Empty, it is the first root,
+// or with no roots the empty home. One outside the roots and grants is shared
+// read-only, so check it first.
+//
+// The result's slices are the caller's to append to, and its Env is never nil.
+// The limits are in PreferredLimits.
+func (p *Policy) Spec(command Command, dir string) (nsjail.Spec, error) {
+	limits, err := p.Limits(command)
+	if err != nil {
+		return nsjail.Spec{}, err
+	}
+	if dir == "" && len(p.Roots) > 0 {
+		dir = p.Roots[0]
+	}
+	spec := nsjail.Spec{
+		Dir:             dir,
+		NamedOnly:       true,
+		ReadOnly:        slices.Concat(p.ReadOnly, command.ReadOnly),
+		Writable:        slices.Concat(p.Writable, command.Writable),
+		Hidden:          slices.Concat(p.Hidden, command.Hidden),
+		Sockets:         slices.Concat(p.Sockets, command.Sockets),
+		Protected:       slices.Clone(p.Protected),
+		SearchPath:      p.searchPath(),
+		PreferredLimits: limits,
+	}
+	if command.Effect == Write {
+		spec.Writable = append(spec.Writable, p.Roots...)
+	} else {
+		spec.ReadOnly = append(spec.ReadOnly, p.Roots...)
+	}
+	if dir != "" && !withinAny(dir, spec.ReadOnly) && !withinAny(dir, spec.Writable) {
+		spec.ReadOnly = append(spec.ReadOnly, dir)
+	}
+	if p.AuditLogDir != "" {
+		spec.Protected = append(spec.Protected, p.AuditLogDir)
+	}
+	if err := p.grantNetwork(&spec, command); err != nil {
+		return nsjail.Spec{}, err
+	}
+	spec.Env = p.baseEnv(spec.SearchPath)
+	if !command.MayRunAny {
+		spec.AllowExec = p.mayRun(command, spec.SearchPath)
+		spec.AllowExecBestEffort = command.MayRun == nil
+	}
+	if program := cmp.Or(command.Program, command.Name); !command.fromPattern && filepath.IsAbs(program) &&
+		!withinAny(program, p.Roots) && !withinAny(program, spec.SearchPath) && isProgram(program) {
+		spec.ReadOnly = append(spec.ReadOnly, program)
+	}
+	spec.Env = appendEnv(spec.Env, slices.Concat(p.Env, command.Env))
+	return spec, nil
+}
+
+// LookPath returns the path of a command's program in the program directories.
+// A relative path is returned as it is, for the working directory to decide.
+func (p *Policy) LookPath(command Command) (string, error) {
+	program := cmp.Or(command.Program, command.Name)
+	if strings.Contains(program, "/") && !filepath.IsAbs(program) {
+		return program, nil
+	}
+	if path := findProgram(program, p.searchPath()); path != "" {
+		return path, nil
+	}
+	if filepath.IsAbs(program) {
+		return "", fmt.Errorf("program %s: %w", program, nsjail.ErrNotFound)
+	}
+	return "", fmt.Errorf("program %s: %w in %s", program, nsjail.ErrNotFound, strings.Join(p.searchPath(), ":"))
+}
+
+func (p *Policy) searchPath() []string {
+	if p.ProgramDirectories == nil {
+		return pathDirectories(os.Getenv("PATH"))
+	}
+	return slices.Clone(p.ProgramDirectories)
+}
+
+func (p *Policy) grantNetwork(spec *nsjail.Spec, command Command) error {
+	switch {
+	case command.Net == HostNetwork:
+		spec.HostNetwork = true
+	case command.Net == NoNetwork:
+		spec.AllowHosts = slices.Clone(command.AllowedHosts)
+	case command.Net != "":
+		return fmt.Errorf("unknown network %q: use none or host", command.Net)
+	case p.Net == HostNetwork && len(command.AllowedHosts) == 0:
+		spec.HostNetwork = true
+	default:
+		spec.AllowHosts = slices.Concat(p.AllowedHosts, command.AllowedHosts)
+	}
+	return nil
+}
+
+// baseEnv is the environment before presets and grants: the one that each
+// source's own server gave its commands.
+func (p *Policy) baseEnv(searchPath []string) []string {
+	path := "PATH=" + strings.Join(searchPath, ":")
+	switch p.Source {
+	case ShellServer:
+		return []string{path}
+	case MacShell:
+		return []string{path, "LC_ALL=C"}
+	}
+	return append(appendEnv(nil, []string{"HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ"}), path)
+}
+
+// appendEnv adds NAME=VALUE entries, and for a bare NAME the process's value.
+func appendEnv(env, entries []string) []string {
+	for _, entry := range entries {
+		if strings.Contains(entry, "=") {
+			env = append(env, entry)
+		} else if value, set := os.LookupEnv(entry); set {
+			env = append(env, entry+"="+value)
+		}
+	}
+	return env
+}
+
+func (p *Policy) mayRun(command Command, searchPath []string) []string {
+	names := command.MayRun
+	if names == nil {
+		for _, name := range p.CommandNames() {
+			if other, _ := p.Command(name); other.Permission == Allow {
+				names = append(names, other.Program)
+			}
+		}
+	}
+	paths := []string{}
+	for _, name := range names {
+		if path := findProgram(name, searchPath); path != "" {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
