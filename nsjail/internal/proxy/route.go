@@ -1,0 +1,141 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+const (
+	// Behind an upstream proxy, names often do not resolve here at all.
+	lookupTimeoutWithUpstream = 2 * time.Second
+	// nextAddressDelay is how long an address has before the next is tried too.
+	nextAddressDelay = 250 * time.Millisecond
+)
+
+// A refusal is the error for a destination that the rules do not allow.
+type refusal struct {
+	target target
+	hint   string
+}
+
+func (r *refusal) Error() string { return r.target.String() + ": " + r.hint }
+
+func (p *Proxy) refuse(t, needed target, reason string) error {
+	hint := fmt.Sprintf(`%s; allow it with --allow-host %s (policy key "allowedHosts")`, reason, needed)
+	p.log.record(t.String(), hint)
+	return &refusal{t, hint}
+}
+
+// connect judges t and opens a connection that lasts as long as ctx. For a plain
+// HTTP request it may return one to the upstream proxy, which it then names.
+func (p *Proxy) connect(ctx context.Context, t target, plainHTTP bool) (stream, *upstream, error) {
+	if t.isLoopback() {
+		conn, err := p.connectLoopback(ctx, t)
+		return conn, nil, err
+	}
+	// An unlisted name is not even resolved: a query would carry data out.
+	if !p.rules.list(t) {
+		return stream{}, nil, p.refuse(t, t, "not an allowed host")
+	}
+	via := p.upstreams.choose(t, plainHTTP)
+	addrs, err := p.resolve(ctx, t, via != nil)
+	var checked []target
+	var internal target
+	for _, addr := range addrs {
+		if candidate := addressTarget(addr, t.port); isPublic(addr) || p.rules.list(candidate) {
+			checked = append(checked, candidate)
+		} else if internal.host == "" {
+			internal = candidate
+		}
+	}
+	// An upstream proxy picks among the addresses itself, so all must pass.
+	if internal.host != "" && (via != nil || len(checked) == 0) {
+		return stream{}, nil, p.refuse(t, internal, "resolves to "+internal.host+", which is not a public address")
+	}
+	p.log.record(t.String(), "")
+	if via != nil {
+		return p.connectUpstream(ctx, via, t, plainHTTP)
+	}
+	if err != nil {
+		return stream{}, nil, err
+	}
+	conn, err := p.dialFirst(ctx, checked)
+	return conn, nil, err
+}
+
+// connectLoopback reaches the host's loopback where that address is listed, and
+// otherwise the sandbox's own.
+func (p *Proxy) connectLoopback(ctx context.Context, t target) (stream, error) {
+	candidates := []target{t}
+	if !t.addr.IsValid() {
+		candidates = []target{addressTarget(loopback4(), t.port), addressTarget(netip.IPv6Loopback(), t.port)}
+	}
+	first := candidates[0]
+	if listed := slices.DeleteFunc(candidates, func(c target) bool { return !p.rules.list(c) }); len(listed) > 0 {
+		p.log.record(t.String(), "")
+		return p.dialFirst(ctx, listed)
+	}
+	if p.newSocket != nil && t.port != Port {
+		if conn, err := dialInside(ctx, p.newSocket, netip.AddrPortFrom(first.addr, t.port)); err == nil {
+			return conn, nil
+		}
+	}
+	return stream{}, p.refuse(t, first, "nothing listens there in the sandbox, and the host's loopback must be listed by address")
+}
+
+func loopback4() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
+
+func (p *Proxy) resolve(ctx context.Context, t target, hasUpstream bool) ([]netip.Addr, error) {
+	if t.addr.IsValid() {
+		return []netip.Addr{t.addr}, nil
+	}
+	if inDomain(t.host, "invalid") { // never asked of DNS (RFC 6761)
+		return nil, &net.DNSError{Err: "no such host", Name: t.host, IsNotFound: true}
+	}
+	timeout := handshakeTimeout
+	if hasUpstream {
+		timeout = lookupTimeoutWithUpstream
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return p.lookup(ctx, t.host)
+}
+
+// dialFirst returns a connection to whichever address answers first, so that a
+// dead route, as IPv6 often has, costs little.
+func (p *Proxy) dialFirst(ctx context.Context, addresses []target) (stream, error) {
+	dialing, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	type attempt struct {
+		conn net.Conn
+		err  error
+	}
+	attempts := make(chan attempt, len(addresses))
+	var err error = &net.AddrError{Err: "no address"}
+	for pending := 0; pending > 0 || len(addresses) > 0; {
+		var next <-chan time.Time
+		if len(addresses) > 0 {
+			go func(address string) {
+				conn, err := p.dial(dialing, address)
+				if err == nil {
+					closeWith(ctx, conn)
+				}
+				attempts <- attempt{conn, err}
+			}(addresses[0].String())
+			addresses, pending, next = addresses[1:], pending+1, time.After(nextAddressDelay)
+		}
+		select {
+		case result := <-attempts:
+			if result.err == nil {
+				return newStream(result.conn), nil
+			}
+			err, pending = result.err, pending-1
+		case <-next:
+		}
+	}
+	return stream{}, err
+}
