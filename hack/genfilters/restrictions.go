@@ -1,0 +1,80 @@
+//go:build seccomp
+
+package main
+
+import "golang.org/x/sys/unix"
+
+func restrictionTables() []table {
+	// io_uring can make sockets, open files and set attributes, all unfiltered.
+	noIOUring := rule{verdict: refuse, calls: ioUringCalls}
+	// One end of a datagram pair can still send to any socket by its path.
+	const socketTypeMask = 0xf
+	connectedPairsOnly := rule{verdict: refuse, calls: "socketpair", unless: []match{
+		{intArg(0, unix.AF_UNIX), {1, socketTypeMask, unix.SOCK_STREAM}},
+		{intArg(0, unix.AF_UNIX), {1, socketTypeMask, unix.SOCK_SEQPACKET}},
+	}}
+	const ioprioWhoProcess = 1
+
+	return []table{
+		{name: "no-sockets", otherwise: allow, rules: []rule{
+			{verdict: refuse, calls: "socket"},
+			connectedPairsOnly,
+			noIOUring,
+		}},
+		{name: "no-unix-sockets", otherwise: allow, rules: []rule{
+			{verdict: refuse, calls: "socket", unless: networkSockets()},
+			connectedPairsOnly,
+			noIOUring,
+		}},
+		{name: "no-metadata", otherwise: allow, rules: []rule{
+			{verdict: refuse, calls: metadataCalls},
+			{verdict: allow, calls: "ioctl", unless: intArgIn(1, attributeRequests()...)},
+			noIOUring,
+		}},
+		{name: "no-truncate", otherwise: allow, rules: []rule{
+			{verdict: refuse, calls: "truncate"},
+			{verdict: allow, calls: "open", unless: truncatesWithoutWriting(1)},
+			{verdict: allow, calls: "openat", unless: truncatesWithoutWriting(2)},
+			// Its flags lie in memory, where a filter cannot look.
+			{verdict: absent, calls: "openat2"},
+			noIOUring,
+		}},
+		{name: "no-memfd", otherwise: allow, rules: []rule{
+			{verdict: absent, calls: "memfd_create memfd_secret"},
+		}},
+		{name: "no-host-processes", otherwise: allow, rules: []rule{
+			{verdict: refuse, calls: ipcCalls},
+			// With no new limit it only reads.
+			{verdict: refuse, calls: "prlimit64", unless: []match{{intArg(0, 0)}, {nullArg(2)}}},
+			// For the other kinds of target, 0 means all of the user's processes.
+			{verdict: refuse, calls: "setpriority", unless: []match{{intArg(0, unix.PRIO_PROCESS), intArg(1, 0)}}},
+			{verdict: refuse, calls: "ioprio_set", unless: []match{{intArg(0, ioprioWhoProcess), intArg(1, 0)}}},
+			{verdict: refuse, calls: "sched_setaffinity sched_setparam sched_setscheduler sched_setattr", unless: intArgIn(0, 0)},
+		}},
+	}
+}
+
+// attributeRequests are the ioctls by which a file's owner changes it through a
+// descriptor opened only for reading.
+func attributeRequests() []uint64 {
+	return []uint64{
+		unix.FS_IOC_SETFLAGS,
+		unix.FS_IOC_ENABLE_VERITY,
+		unix.FS_IOC_SET_ENCRYPTION_POLICY,
+		0x401c5820, // FS_IOC_FSSETXATTR
+		0x40087602, // FS_IOC_SETVERSION
+		0x40086604, // EXT4_IOC_SETVERSION
+		0x4008941a, // BTRFS_IOC_SUBVOL_SETFLAGS
+		0x40047211, // FAT_IOCTL_SET_ATTRIBUTES
+	}
+}
+
+// truncatesWithoutWriting matches the open flags that empty a file although
+// Landlock sees no write. Access mode 3 opens for neither reading nor writing.
+func truncatesWithoutWriting(index uint) []match {
+	const mask = unix.O_TRUNC | unix.O_ACCMODE
+	return []match{
+		{{index, mask, unix.O_TRUNC | unix.O_RDONLY}},
+		{{index, mask, unix.O_TRUNC | unix.O_ACCMODE}},
+	}
+}
