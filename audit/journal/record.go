@@ -1,0 +1,166 @@
+package journal
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+)
+
+// formatVersion is written in every record.
+const formatVersion = 1
+
+// A Record is one line of a journal: a decision, or the outcome of a call that
+// was allowed. It has no place for environment values or stdin.
+type Record struct {
+	// Version, Seq and At are set by [Journal.Append]. Seq counts from 1. Lines
+	// that mac-shell-mcp wrote have neither Version nor Seq.
+	Version int       `json:"version"`
+	Seq     uint64    `json:"seq"`
+	At      time.Time `json:"at"`
+
+	Tool     string   `json:"tool"`
+	Command  string   `json:"command"`
+	Args     []string `json:"args"`
+	Cwd      string   `json:"cwd"`
+	Decision Decision `json:"decision"`
+	// Reason says why a call was refused.
+	Reason string `json:"reason,omitempty"`
+	Effect string `json:"effect,omitempty"`
+	Scope  string `json:"scope,omitempty"`
+
+	// Call and Outcome are set on the record that follows a run. Call is the Seq
+	// of its decision, whose other fields it should repeat.
+	Call uint64 `json:"call,omitempty"`
+	*Outcome
+
+	// The rest is set by [Journal.Append].
+
+	// Clipped marks a record whose texts or lists were too long to keep whole.
+	Clipped bool `json:"clipped,omitempty"`
+	// Oldest says that rotation has deleted the records before that Seq.
+	Oldest uint64 `json:"oldest,omitempty"`
+	// Prev is the previous record's Hash, which is the SHA-256 of its line up to
+	// the comma before "hash".
+	Prev string `json:"prev"`
+	Hash string `json:"hash,omitempty"`
+}
+
+// A Decision says whether a call may run.
+type Decision string
+
+// The decisions.
+const (
+	Allowed Decision = "allowed"
+	Refused Decision = "refused"
+)
+
+// An Outcome is how a call ended.
+type Outcome struct {
+	ExitCode   int     `json:"exitCode"`
+	DurationMs float64 `json:"durationMs"`
+	Truncated  bool    `json:"truncated"`
+	TimedOut   bool    `json:"timedOut,omitempty"`
+	Signal     string  `json:"signal,omitempty"`
+	// Error says why the command did not start or was stopped.
+	Error        string        `json:"error,omitempty"`
+	Destinations []Destination `json:"destinations,omitempty"`
+}
+
+// A Destination is a HOST:PORT that a call asked of the proxy.
+type Destination struct {
+	Address  string `json:"address"`
+	Allowed  bool   `json:"allowed"`
+	Requests int    `json:"requests"`
+}
+
+// Bounds on a record, so that a few huge calls cannot rotate the history away.
+const (
+	maxTextBytes    = 4 << 10
+	maxArgsBytes    = 64 << 10
+	maxArgs         = 1024
+	maxDestinations = 256
+	maxAddressBytes = 262
+)
+
+// clip cuts the record to its bounds, without changing what it shares with the
+// caller's copy.
+func (r *Record) clip() {
+	r.Clipped = false
+	for _, text := range []*string{&r.Tool, &r.Command, &r.Cwd, &r.Reason, &r.Effect, &r.Scope} {
+		r.clipText(text, maxTextBytes)
+	}
+	r.Args = append([]string{}, clipList(r, r.Args, maxArgs)...)
+	total := 0
+	for _, arg := range r.Args {
+		total += len(arg)
+	}
+	if total > maxArgsBytes {
+		// An equal share each, so that padding one argument hides no other.
+		for i := range r.Args {
+			r.clipText(&r.Args[i], maxArgsBytes/len(r.Args))
+		}
+	}
+	if r.Outcome != nil {
+		outcome := *r.Outcome
+		r.Outcome = &outcome
+		r.clipText(&outcome.Error, maxTextBytes)
+		outcome.Destinations = slices.Clone(clipList(r, outcome.Destinations, maxDestinations))
+		for i := range outcome.Destinations {
+			r.clipText(&outcome.Destinations[i].Address, maxAddressBytes)
+		}
+	}
+}
+
+func (r *Record) clipText(text *string, limit int) {
+	if len(*text) > limit {
+		*text, r.Clipped = strings.ToValidUTF8((*text)[:limit], "")+"…", true
+	}
+}
+
+func clipList[T any](r *Record, list []T, limit int) []T {
+	if len(list) > limit {
+		list, r.Clipped = list[:limit], true
+	}
+	return list
+}
+
+const (
+	hashOpening = `,"hash":"`
+	hashClosing = `"}`
+	sealLength  = len(hashOpening) + 2*sha256.Size + len(hashClosing)
+)
+
+// encode sets the record's Hash and appends its line to out.
+func (r *Record) encode(out *bytes.Buffer) error {
+	start := out.Len()
+	r.Hash = ""
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(r); err != nil {
+		return err
+	}
+	out.Truncate(out.Len() - len("}\n"))
+	r.Hash = hashOf(out.Bytes()[start:])
+	out.WriteString(hashOpening + r.Hash + hashClosing + "\n")
+	return nil
+}
+
+func hashOf(body []byte) string {
+	sum := sha256.Sum256(body)
+	return hex.EncodeToString(sum[:])
+}
+
+// splitSeal parts a line into what was hashed and the hash that it ends with.
+func splitSeal(line []byte) (body []byte, hash string, sealed bool) {
+	if len(line) < sealLength {
+		return nil, "", false
+	}
+	body, seal := line[:len(line)-sealLength], string(line[len(line)-sealLength:])
+	seal, opens := strings.CutPrefix(seal, hashOpening)
+	hash, closes := strings.CutSuffix(seal, hashClosing)
+	return body, hash, opens && closes
+}

@@ -1,0 +1,152 @@
+package journal
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// A Summary describes a journal whose chain holds.
+type Summary struct {
+	// First and Last are the Seq of its oldest and newest records, or zero.
+	First, Last uint64
+	// Head is the newest record's Hash. Kept elsewhere, it shows later that
+	// nothing up to that record was cut off or rewritten.
+	Head string
+	// Torn counts lines that a crash left unfinished.
+	Torn int
+	// Unchained counts the lines that mac-shell-mcp wrote before the chain began.
+	// Nothing vouches for them.
+	Unchained int
+}
+
+// A Fault is the first place where a journal's chain does not hold.
+type Fault struct {
+	File string
+	Line int
+	// Seq is the first record affected, or zero if that cannot be told.
+	Seq     uint64
+	Problem string
+}
+
+func (f *Fault) Error() string { return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Problem) }
+
+// Verify checks the journal in dir. If a record was altered, removed or
+// reordered, the error is a [*Fault].
+func Verify(dir string) (Summary, error) {
+	v := verifier{oldest: 1}
+	for line, err := range lines(dir) {
+		if err == nil {
+			err = v.check(line)
+		} else if v.fault != nil {
+			break
+		}
+		if err != nil {
+			return Summary{}, err
+		}
+	}
+	if fault := v.firstFault(); fault != nil {
+		return Summary{}, fault
+	}
+	return v.Summary, nil
+}
+
+// A verifier reads on after a fault, because later records tell a moved record
+// from a removed one, and how far back the journal should reach.
+type verifier struct {
+	Summary
+	start  line   // where the first record is
+	oldest uint64 // the highest that any record declares
+	fault  *Fault
+	gap    bool // the fault is a record that was not where it belongs
+	// cut is a line that looks torn but has its newline, which only the record
+	// after it can have brought.
+	cut *Fault
+}
+
+func (v *verifier) check(l line) error {
+	var record Record
+	body, hash, sealed := splitSeal(l.text)
+	parsed := json.Unmarshal(l.text, &record) == nil
+	intact := sealed && hash == hashOf(body)
+	if intact && record.Version > formatVersion {
+		return fmt.Errorf("%s:%d: the record has version %d; this release reads version %d", l.file, l.number, record.Version, formatVersion)
+	}
+	switch {
+	case intact && parsed && record.Seq > 0:
+		v.follow(l, record)
+	case v.fault != nil:
+	case !sealed && isTorn(l.text):
+		v.Torn++
+		if v.cut = nil; l.ended {
+			v.cut = faultAt(l, v.Last+1, "record %d was cut short")
+		}
+	case !sealed && parsed && v.First == 0 && record.Version == 0 && record.Seq == 0 && !record.At.IsZero():
+		v.Unchained++
+	case v.First == 0 && record.Seq > 0:
+		v.fault = faultAt(l, record.Seq, "record %d was altered")
+	case sealed || record.Seq > 0:
+		v.fault = faultAt(l, v.Last+1, "record %d was altered")
+	default:
+		v.fault = faultAt(l, v.Last+1, "the line where record %d belongs is no record")
+	}
+	return nil
+}
+
+func (v *verifier) follow(l line, record Record) {
+	v.oldest = max(v.oldest, record.Oldest)
+	switch {
+	case v.First > 0 && record.Seq < v.First && (v.fault == nil || v.gap):
+		v.fault, v.gap = faultAt(v.start, record.Seq, "record %d was reordered: it is now at "+place(l)), false
+		v.First = record.Seq
+	case v.fault != nil:
+		if v.gap && record.Seq == v.fault.Seq {
+			v.fault.Problem, v.gap = fmt.Sprintf("record %d was reordered: it is now at %s", record.Seq, place(l)), false
+		}
+	case v.First == 0:
+		v.start, v.First, v.Last, v.Head = l, record.Seq, record.Seq, record.Hash
+	case record.Seq > v.Last+1 && v.cut != nil:
+		v.fault = v.cut
+	case record.Seq > v.Last+1:
+		v.fault, v.gap = faultAt(l, v.Last+1, "record %d was removed"), true
+	case record.Seq <= v.Last:
+		v.fault = faultAt(l, record.Seq, "record %d appears a second time")
+	case record.Prev != v.Head:
+		v.fault = faultAt(l, v.Last, "record %d was altered: the record here does not follow from it")
+	default:
+		v.Last, v.Head = record.Seq, record.Hash
+	}
+	v.cut = nil
+}
+
+func (v *verifier) firstFault() *Fault {
+	switch {
+	case v.First > v.oldest:
+		return faultAt(v.start, v.oldest, "record %d was removed")
+	case v.fault != nil:
+		return v.fault
+	}
+	return v.cut
+}
+
+func faultAt(l line, seq uint64, problem string) *Fault {
+	return &Fault{File: l.file, Line: l.number, Seq: seq, Problem: strings.Replace(problem, "%d", strconv.FormatUint(seq, 10), 1)}
+}
+
+func place(l line) string { return fmt.Sprintf("%s:%d", filepath.Base(l.file), l.number) }
+
+// isTorn reports whether text is the start of a JSON object and no more. A loss
+// of power can leave zeros in place of the rest.
+func isTorn(text []byte) bool {
+	written := bytes.TrimRight(text, "\x00")
+	if len(written) == 0 {
+		return len(text) > 0
+	}
+	var object struct{}
+	return written[0] == '{' && errors.Is(json.NewDecoder(bytes.NewReader(written)).Decode(&object), io.ErrUnexpectedEOF)
+}
