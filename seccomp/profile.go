@@ -20,11 +20,17 @@ import (
 // number of rules. Docker's profile has about 450.
 const maxRules = 2048
 
+// maxBrackets bounds the depth to which the JSON parser recurses.
+const maxBrackets = 8 * maxRules
+
 // parseProfile returns the rules of a profile that apply on this kernel to a
 // process with no capabilities.
 func parseProfile(text []byte) (*specs.LinuxSeccomp, error) {
 	if len(text) > MaxProfileBytes {
 		return nil, fmt.Errorf("the profile is larger than %d bytes", MaxProfileBytes)
+	}
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
+		return nil, fmt.Errorf("the profile opens more than %d brackets", maxBrackets)
 	}
 	// The newline ends a comment on the last line, in a copy that hujson may change.
 	text, err := hujson.Standardize(append(bytes.Clone(bytes.TrimPrefix(text, []byte("\ufeff"))), '\n'))
@@ -44,7 +50,7 @@ func parseProfile(text []byte) (*specs.LinuxSeccomp, error) {
 	}
 	rules := 0
 	for i, rule := range strict.Syscalls {
-		if rule == nil || rule.Name == "" && len(rule.Names) == 0 {
+		if rule == nil || rule.Name == "" && len(rule.Names) == 0 { //nolint:staticcheck // Old profiles have "name".
 			return nil, fmt.Errorf("syscalls[%d] names no call", i)
 		}
 		rules += max(len(rule.Names), 1) * max(len(rule.Args), 1)
