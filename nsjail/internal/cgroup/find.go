@@ -1,0 +1,146 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const mountPoint = "/sys/fs/cgroup"
+
+// A parent is a cgroup in which this process may make leaves.
+type parent struct {
+	group group
+	// controllers are those that its leaves get.
+	controllers []string
+}
+
+// An effort says how far a search goes. Beyond the first, each may cost a
+// message to systemd.
+type effort int
+
+const (
+	look effort = iota + 1
+	askIfDelegated
+	askForScope
+)
+
+// found is the outcome of the furthest search so far.
+var found struct {
+	sync.Mutex
+	effort effort
+	parent parent
+	err    error
+}
+
+func findParent(needsLimits, askSystemd bool) (parent, error) {
+	e := look
+	if askSystemd {
+		e = askForScope
+	} else if needsLimits {
+		e = askIfDelegated
+	}
+	found.Lock()
+	defer found.Unlock()
+	if found.parent.group == "" && found.effort < e {
+		found.effort = e
+		if found.parent, found.err = search(e); found.err == nil {
+			sweep(found.parent.group)
+		}
+	}
+	return found.parent, found.err
+}
+
+func search(e effort) (parent, error) {
+	var mount unix.Statfs_t
+	if unix.Statfs(mountPoint, &mount) != nil || mount.Type != unix.CGROUP2_SUPER_MAGIC {
+		return parent{}, errors.New("cgroup v2 is not mounted at " + mountPoint +
+			": boot with systemd.unified_cgroup_hierarchy=1, or mount cgroup2 there")
+	}
+	if mount.Flags&unix.ST_RDONLY != 0 {
+		return parent{}, errors.New(mountPoint + " is read-only: set the limits on the container, or give it a writable cgroup")
+	}
+	own, err := ownGroup()
+	if err != nil {
+		return parent{}, err
+	}
+	p, err := searchFrom(own, e)
+	switch {
+	case err == nil:
+		return p, nil
+	case unix.Access("/run/systemd/system", unix.F_OK) != nil:
+		return parent{}, fmt.Errorf("%w: start spawnguard in a child of a cgroup that belongs to uid %d and has the "+
+			"memory, cpu and pids controllers", err, os.Geteuid())
+	case e == askForScope:
+		if own, err = enterScope(own); err == nil {
+			p, err = claim(own)
+		}
+		if err == nil {
+			return p, nil
+		}
+	}
+	return parent{}, fmt.Errorf("%w: %s", err, systemdAdvice())
+}
+
+func ownGroup() (group, error) {
+	text, err := os.ReadFile("/proc/self/cgroup")
+	if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(string(text)) {
+		if own, ok := strings.CutPrefix(line, "0::"); ok && !strings.HasPrefix(own, "/..") {
+			return group(path.Join(mountPoint, strings.TrimSuffix(own, "\n"))), nil
+		}
+	}
+	return "", errors.New("this process's cgroup is not under " + mountPoint + ": mount cgroup2 in its cgroup namespace")
+}
+
+// searchFrom tries the cgroups above own first, since they need no process to move.
+func searchFrom(own group, e effort) (parent, error) {
+	top := group(mountPoint)
+	if unit := enclosingUnit(own); unit != "" {
+		if !unit.delegated(e >= askIfDelegated) {
+			return parent{}, fmt.Errorf("the systemd unit %s has no Delegate=yes", unit.name())
+		}
+		top = unit
+	}
+	// A leaf made above a limit would escape it.
+	for g := own; g != top && !g.limited("memory.max", "memory.high", "cpu.max", "pids.max"); {
+		if g = group(path.Dir(string(g))); !g.writable() {
+			break
+		}
+		if p, err := claim(g); err == nil {
+			return p, nil
+		}
+	}
+	if !own.writable() {
+		return parent{}, fmt.Errorf("the cgroup %s is not delegated to this user", own)
+	}
+	return claim(own)
+}
+
+// claim turns on g's controllers for its children.
+func claim(g group) (parent, error) {
+	controllers := slices.DeleteFunc(g.words("cgroup.controllers"), func(name string) bool {
+		return name != "memory" && name != "cpu" && name != "pids"
+	})
+	if len(controllers) == 0 {
+		return parent{}, fmt.Errorf("the cgroup %s has no memory, cpu or pids controller", g)
+	}
+	enabled := g.words("cgroup.subtree_control")
+	if slices.ContainsFunc(controllers, func(name string) bool { return !slices.Contains(enabled, name) }) {
+		if err := vacate(g); err != nil {
+			return parent{}, err
+		}
+		if err := g.write("cgroup.subtree_control", "+"+strings.Join(controllers, " +")); err != nil {
+			return parent{}, err
+		}
+	}
+	return parent{g, controllers}, nil
+}
