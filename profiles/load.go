@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 const (
@@ -31,7 +32,47 @@ func Load(options Options) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
+	policy.Protected = append(policy.Protected, configurationInUse()...)
+	if policy.Source == MacShell {
+		for _, dir := range policy.ProgramDirectories {
+			if withinAny(realPath(dir), policy.workspace()) {
+				policy.Protected = append(policy.Protected, dir)
+			}
+		}
+	}
+	policy.warnOfIgnoredVariables()
 	return policy, nil
+}
+
+// configurationInUse returns the default places of policies and journals that
+// exist. A later start may read them, whichever source this one found.
+func configurationInUse() []string {
+	return slices.DeleteFunc(defaultPlaces(), func(path string) bool { return !exists(path) })
+}
+
+func defaultPlaces() []string {
+	return []string{
+		under(userDir("XDG_CONFIG_HOME", ".config"), "spawnguard"),
+		under(homeDir(), ".mac-shell-mcp"),
+		defaultAuditDir(),
+	}
+}
+
+func (p *Policy) warnOfIgnoredVariables() {
+	var ignored []string
+	switch {
+	case p.Source == Unconfigured:
+		ignored = []string{"SPAWNGUARD_NET", "SPAWNGUARD_ALLOW_HOSTS"}
+	case filepath.IsAbs(p.Origin):
+		ignored = []string{"SPAWNGUARD_NET", "SPAWNGUARD_ALLOW_HOSTS", "SPAWNGUARD_ROOTS"}
+	case p.Source == MacShell:
+		ignored = []string{"SPAWNGUARD_ROOTS"}
+	}
+	for _, name := range ignored {
+		if os.Getenv(name) != "" {
+			p.Warnings = append(p.Warnings, fmt.Sprintf("%s is ignored, because sources are never merged; in use: %s", name, p.Origin))
+		}
+	}
 }
 
 func firstSource(options Options) (*Policy, error) {

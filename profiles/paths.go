@@ -147,3 +147,9 @@ func findProgram(program string, dirs []string) string {
 	}
 	return ""
 }
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}

@@ -52,6 +52,11 @@ func (p *Policy) readNetworkVariables() error {
 	if p.Net == HostNetwork && len(p.AllowedHosts) > 0 {
 		return fmt.Errorf("SPAWNGUARD_NET=host reaches every host: set it or SPAWNGUARD_ALLOW_HOSTS, not both")
 	}
+	for _, host := range p.AllowedHosts {
+		if err := checkHost(host); err != nil {
+			return fmt.Errorf("SPAWNGUARD_ALLOW_HOSTS: %w", err)
+		}
+	}
 	return nil
 }
 
