@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [seccomp]
+  build-tags: [seccomp, guest]
 linters:
   default: standard
   enable:

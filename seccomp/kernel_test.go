@@ -119,7 +119,7 @@ func TestDefault(t *testing.T) {
 		{"vsock with a high bit", socket(unix.AF_VSOCK|highBit, 0), unix.EPERM},
 		{"ptrace", [5]uintptr{unix.SYS_PTRACE, unix.PTRACE_PEEKDATA, noPid}, passes},
 		{"seccomp", [5]uintptr{unix.SYS_SECCOMP, bad}, passes},
-		{"landlock", [5]uintptr{unix.SYS_LANDLOCK_RESTRICT_SELF, bad}, passes},
+		{"landlock", [5]uintptr{unix.SYS_LANDLOCK_ADD_RULE, bad}, passes},
 	})
 }
 

@@ -1,0 +1,67 @@
+# docs/development.md describes the targets.
+
+PROGRAMS := $(notdir $(wildcard cmd/*))
+# The net and os/user packages must not call the C library in a static program.
+STATIC := -trimpath -tags seccomp,netgo,osusergo -ldflags '-s -w -linkmode external -extldflags -static'
+PURE_GO := ./nsjail/... ./seccomp ./profiles ./audit/journal ./cmd/spawnguard $(if $(wildcard guard),./guard/...)
+GUEST_TESTS := $(wildcard ./test/cgroup ./test/confinement ./test/systemd ./test/apparmor)
+PREFIX ?= /usr/local
+
+export PATH := $(CURDIR)/.cache/bin:$(PATH):/usr/sbin:/sbin
+WITH_PROGRAMS := hack/with-programs.sh
+
+.NOTPARALLEL:
+.PHONY: build install deps lint cross test test-host test-race test-other-user test-guest bench soak dist clean
+
+build:
+	@hack/deps.sh build
+	CGO_ENABLED=1 go build $(STATIC) -o bin/ ./cmd/...
+
+# Builds nothing, so that it can run under sudo.
+install:
+	install -D -t $(DESTDIR)$(PREFIX)/bin $(addprefix bin/,$(PROGRAMS))
+
+deps:
+	@hack/deps.sh test
+
+test: lint cross test-host test-other-user test-race test-guest
+
+lint: deps
+	@unformatted=$$(git ls-files -co --exclude-standard '*.go' | grep -v /testdata/ | xargs gofmt -l); \
+		test -z "$$unformatted" || { echo "gofmt would change:" $$unformatted; exit 1; }
+	go build ./...
+	go vet ./...
+	go vet -tags seccomp,guest ./...
+	golangci-lint run --allow-serial-runners
+
+cross:
+	CGO_ENABLED=0 go build $(PURE_GO)
+	CGO_ENABLED=0 GOARCH=arm64 go build -trimpath $(PURE_GO)
+
+# With the tag, hack/genfilters checks that the embedded filters are current.
+test-host: deps build
+	$(WITH_PROGRAMS) go test -count=1 -tags seccomp ./...
+
+test-other-user: deps build
+	$(WITH_PROGRAMS) hack/test-other-user.sh $$(go list ./... | grep -v /hack/)
+
+test-race: deps build
+	$(WITH_PROGRAMS) go test -count=1 -race $$(go list ./... | grep -v -e /test/ -e /hack/)
+
+test-guest: deps build
+	CGO_ENABLED=0 go test -count=1 -p 1 -tags guest -exec $(CURDIR)/hack/vm/run.sh $(GUEST_TESTS) $(TESTFLAGS)
+
+bench: build
+	@hack/deps.sh bench
+	go run ./hack/bench
+	go test -run '^$$' -bench . ./audit/scan
+
+soak: deps build
+	SPAWNGUARD_SOAK=full $(WITH_PROGRAMS) go test -count=1 -v -timeout 1h ./test/soak
+
+dist: build
+	@hack/deps.sh dist
+	hack/dist.sh dist
+
+clean:
+	rm -rf bin dist

@@ -1,0 +1,120 @@
+#!/usr/bin/env bash
+# Installs what is missing for a purpose, on Debian or Ubuntu: packages as root
+# or through sudo, and the rest under .cache/.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+PATH=$PWD/.cache/bin:$PATH:/usr/sbin:/sbin
+
+golangci_lint=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+nfpm=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+
+# Each entry is PACKAGE:PROOF, the proof being a program or a file that it brings.
+build_packages=(make:make gcc:gcc libc6-dev:/usr/include/stdio.h pkg-config:pkg-config libseccomp-dev:/usr/include/seccomp.h)
+peer_packages=(
+	bubblewrap:bwrap
+	nodejs:node
+	npm:npm
+	ripgrep:rg
+	runc:runc
+	socat:socat
+)
+test_packages=(
+	busybox-static:/usr/share/doc/busybox-static
+	cpio:cpio
+	curl:curl
+	dbus:/usr/bin/dbus-daemon
+	git:git
+	man-db:man
+	procps:ps
+	python3:/usr/bin/python3
+	qemu-system-x86:qemu-system-x86_64
+	systemd:/usr/bin/busctl
+	util-linux:setpriv
+	xz-utils:xz
+)
+
+as_root() {
+	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+update_lists() {
+	[[ ${lists_updated-} ]] || as_root apt-get update -qq
+	lists_updated=1
+}
+
+install_packages() {
+	local entry missing=()
+	for entry; do
+		[[ -e ${entry#*:} && ${entry#*:} == /* ]] || command -v "${entry#*:}" >/dev/null || missing+=("${entry%%:*}")
+	done
+	((${#missing[@]})) || return 0
+	if ! command -v apt-get >/dev/null; then
+		echo "Install your distribution's equivalents of: ${missing[*]}" >&2
+		exit 1
+	fi
+	echo "Installing ${missing[*]}"
+	update_lists
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+install_go_tool() {
+	local package=${1%@*} version=${1#*@} program
+	if program=$(command -v "${package##*/}") && [[ $(go version -m "$program") == *$'\t'"$version"$'\t'* ]]; then
+		return
+	fi
+	echo "Installing $1"
+	GOBIN=$PWD/.cache/bin go install "$1"
+}
+
+install_npm_packages() {
+	local lock dir
+	for lock in {test,hack}/*/package-lock.json; do
+		dir=${lock%/*}
+		if [[ -e $lock && ! $dir/node_modules/.package-lock.json -nt $lock ]]; then
+			npm ci --prefix "$dir" --ignore-scripts --no-audit --no-fund
+		fi
+	done
+}
+
+# The guest's kernel and AppArmor tools are only unpacked: installing them would
+# change how this machine boots.
+unpack() {
+	local dir=.cache/$1 package=$2
+	rm -rf "$dir.partial"
+	mkdir -p "$dir.partial"
+	(cd "$dir.partial" && apt-get download -qq "$package" && dpkg-deb -x ./*.deb . && rm ./*.deb)
+	mv "$dir.partial" "$dir"
+}
+
+unpack_guest() {
+	[[ -d .cache/kernel && -d .cache/apparmor ]] && return
+	update_lists
+	local kernel
+	kernel=$(apt-cache depends linux-image-cloud-amd64 linux-image-virtual | awk '/Depends: linux-image-[0-9]/ && !seen++ { print $2 }')
+	[[ -d .cache/kernel ]] || unpack kernel "$kernel"
+	[[ -d .cache/apparmor ]] || unpack apparmor apparmor
+}
+
+case ${1-} in
+build)
+	install_packages "${build_packages[@]}"
+	;;
+bench)
+	install_packages "${build_packages[@]}" "${peer_packages[@]}"
+	install_npm_packages
+	;;
+dist)
+	install_go_tool "$nfpm"
+	;;
+test)
+	install_packages "${build_packages[@]}" "${peer_packages[@]}" "${test_packages[@]}"
+	install_go_tool "$golangci_lint"
+	install_go_tool "$nfpm"
+	install_npm_packages
+	unpack_guest
+	;;
+*)
+	echo "usage: $0 build|test|bench|dist" >&2
+	exit 2
+	;;
+esac

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Runs a static test binary in a QEMU guest, as root and then as uid 65534:
+#
+#	CGO_ENABLED=0 go test -tags guest -exec $PWD/hack/vm/run.sh ./test/cgroup
+#
+# The guest holds busybox, the launcher from bin/ and the package's testdata. A
+# guest.sh in the package's directory is sourced to add more under $root; if it
+# provides /sbin/init, that must start /run-tests.
+set -euo pipefail
+here=$(dirname "$(realpath "$0")")
+checkout=${here%/hack/vm}
+work=$(mktemp -d -t spawnguard-guest-XXXXXX)
+trap 'rm -rf "$work"' EXIT
+root=$work/initramfs/root
+
+# add_program copies programs to the same paths in the guest, with their libraries.
+add_program() {
+	local file
+	for file in "$@" $(ldd "$@" | grep -o '[[:space:]]/[^ ]*' | sort -u); do
+		install -D "$file" "$root$file"
+	done
+}
+
+umask 022
+mkdir -p "$root"/{usr/{bin,sbin,lib,lib64,local/bin},dev,etc,proc,root,run,sys,tmp,var/tmp,home/nobody,tests}
+ln -s usr/{bin,sbin,lib,lib64} "$root"
+chmod 1777 "$root/tmp" "$root/var/tmp"
+install /bin/busybox "$root/usr/bin/"
+for applet in $(/bin/busybox --list | grep -vx busybox); do ln -s busybox "$root/usr/bin/$applet"; done
+install "$checkout/bin/spawnguard" "$root/usr/local/bin/"
+printf '%s\n' root:x:0:0::/root:/bin/sh nobody:x:65534:65534::/home/nobody:/bin/sh >"$root/etc/passwd"
+printf '%s\n' root:x:0: nogroup:x:65534: >"$root/etc/group"
+echo '127.0.0.1 localhost' >"$root/etc/hosts"
+
+install "$1" "$root/tests/binary"
+[[ ! -d testdata ]] || cp -r testdata "$root/tests/"
+arguments=("${@:2}")
+echo "cd /tests && exec ./binary ${arguments[*]@Q}" >"$root/tests/start"
+install "$here/run-tests" "$root/"
+install "$here/init" "$work/initramfs/"
+install /bin/busybox "$work/initramfs/"
+[[ ! -e guest.sh ]] || source ./guest.sh
+chmod -R a+rX "$root"
+(cd "$work/initramfs" && find . | cpio --quiet -o -H newc -R 0:0 >../initrd)
+
+# The tests write to the second serial port, apart from the kernel's messages.
+timeout --foreground 600 qemu-system-x86_64 -accel tcg -m 1024 -smp 2 -display none -monitor none -no-reboot -nic none \
+	-serial "file:$work/console" -serial "file:$work/output" \
+	-kernel "$checkout"/.cache/kernel/boot/vmlinuz-* -initrd "$work/initrd" \
+	-append 'console=ttyS0 quiet panic=-1 no_timer_check' </dev/null || true
+tr -d '\r' <"$work/output"
+if ! grep -q '^guest: passed' "$work/output"; then
+	echo "The guest's console ended with:"
+	tail -n 30 "$work/console"
+	exit 1
+fi
