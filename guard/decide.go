@@ -1,0 +1,172 @@
+package guard
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/spawnguard/spawnguard/nsjail"
+	"github.com/spawnguard/spawnguard/profiles"
+)
+
+// A Decision is how an allowed request would run.
+type Decision struct {
+	// Stages has an entry for each of the request's commands.
+	Stages []Stage
+	// Limits are the tightest of the stages'. Their timeout and output caps cover
+	// the request as a whole.
+	Limits nsjail.Limits
+	// Question, unless empty, is what the user must agree to first. It shows the
+	// exact commands and paths.
+	Question string
+}
+
+// A Stage is how one command would run. Its slices must not be changed.
+type Stage struct {
+	Command Command
+	// Rule is the policy's command that allows it.
+	Rule profiles.Command
+	Tier Tier
+	// Path is the program's file.
+	Path string
+	// Spec is its sandbox, with Outside shared.
+	Spec nsjail.Spec
+	// Outside are the real paths beyond the roots that it needs approved.
+	Outside []string
+}
+
+// Explain decides a request under policy, with no Guard, journal or sandbox.
+func Explain(policy *profiles.Policy, request Request) (*Decision, error) {
+	e, err := newEngine(policy, Options{})
+	if err != nil {
+		return nil, err
+	}
+	return (&Guard{engine: e}).Decide(request)
+}
+
+// Decide says how a request would run, and neither runs nor records it. The
+// error is a [*Refusal] if the policy does not allow it, and wraps
+// [nsjail.ErrNotFound] if an allowed program is not installed.
+func (g *Guard) Decide(request Request) (*Decision, error) {
+	decision, _, err := g.decide(&request)
+	return decision, err
+}
+
+// decide also returns the commands that an error is about.
+func (g *Guard) decide(request *Request) (*Decision, []Command, error) {
+	commands := request.Commands
+	switch {
+	case len(commands) == 0:
+		return nil, nil, refuse(BadRequest, "", "no command provided")
+	case len(commands) > maxCommands:
+		return nil, commands[:1], refuse(BadRequest, "", "a request may have up to %d commands, not %d", maxCommands, len(commands))
+	case request.Timeout < 0 || request.Descriptors < 0:
+		return nil, commands, refuse(BadRequest, "", "a timeout or a number of descriptors cannot be negative")
+	}
+	rules := make([]*rule, len(commands))
+	for i := range commands {
+		var err error
+		if rules[i], err = g.checkCommand(request, i); err != nil {
+			return nil, commands[i : i+1], err
+		}
+	}
+	if len(g.policy.Roots) == 0 && g.policy.Source == profiles.MacShell {
+		return nil, commands, refuse(OutsideRoots, "", "no roots are configured, so nothing runs; choose a directory and %s", g.policy.HowToAddRoot())
+	}
+	dir, err := g.workingDir(request.Dir)
+	if err != nil {
+		return nil, commands, err
+	}
+	decision := &Decision{Stages: make([]Stage, len(commands))}
+	for i, r := range rules {
+		if decision.Stages[i], err = g.stage(request, &commands[i], r, dir); err != nil {
+			return nil, commands[i : i+1], err
+		}
+		decision.Limits = decision.Limits.Tighten(decision.Stages[i].Spec.PreferredLimits)
+	}
+	if decision.Question, err = question(request, decision.Stages); err != nil {
+		return nil, commands, err
+	}
+	return decision, nil, nil
+}
+
+// checkCommand makes the checks that need no look at the file system.
+func (g *Guard) checkCommand(request *Request, index int) (*rule, error) {
+	command := &request.Commands[index]
+	if err := command.check(index == 0); err != nil {
+		return nil, err
+	}
+	r, err := g.ruleFor(command)
+	if err != nil {
+		return nil, err
+	}
+	for i := range r.conditions {
+		if err := r.conditions[i].checkArgs(r.programName(), command.Args); err != nil {
+			return nil, err
+		}
+	}
+	if request.ReadOnly && r.command.Effect == profiles.Write {
+		return nil, refuse(WritesRefused, command.Program, "%s has the write effect, and this tool runs only commands that read; run it on its own", clip(command.Program))
+	}
+	return r, g.checkEnv(r, request.Env)
+}
+
+func (e *engine) checkEnv(r *rule, env map[string]string) error {
+	for name, value := range env {
+		if !slices.Contains(hashedVariables[:], name) && !e.policy.ListsEnv(r.command, name) {
+			return refuse(BadVariable, name, `a call may not set the variable %q; to allow it, list its name under "env" in a policy`, clip(name))
+		}
+		if checkWord(name+"="+value) != nil { // its error would put the value in the journal
+			return refuse(BadVariable, name, "the value of %s contains a NUL byte or is over %d KiB", name, maxArgumentBytes>>10)
+		}
+	}
+	return nil
+}
+
+func (r *rule) programName() string { return filepath.Base(r.command.Program) }
+
+func (g *Guard) stage(request *Request, command *Command, r *rule, dir string) (Stage, error) {
+	p, err := g.planFor(r, dir)
+	if err != nil {
+		return Stage{}, err
+	}
+	stage := Stage{Command: *command, Rule: r.command, Tier: g.tier(r), Path: p.path, Spec: p.spec}
+	spec := &stage.Spec
+	view := scope{engine: g.engine, spec: spec, dir: dir, writes: r.command.Effect == profiles.Write, mayAsk: request.External}
+	if err := view.check(r.programName(), command); err != nil {
+		return Stage{}, err
+	}
+	for i := range r.conditions {
+		if err := r.conditions[i].checkDir(dir); err != nil {
+			return Stage{}, err
+		}
+	}
+	stage.Outside = view.outside
+	if view.writes {
+		spec.Writable = append(slices.Clip(spec.Writable), view.outside...)
+	} else {
+		spec.ReadOnly = append(slices.Clip(spec.ReadOnly), view.outside...)
+	}
+	if len(request.Env) > 0 {
+		spec.Env = slices.Clone(spec.Env)
+		for _, name := range slices.Sorted(maps.Keys(request.Env)) {
+			spec.Env = append(spec.Env, name+"="+request.Env[name])
+		}
+	}
+	// With no policy, the allowed commands are the registered ones.
+	if g.policy.Source == profiles.Unconfigured && spec.AllowExec != nil {
+		spec.AllowExec = slices.Concat(spec.AllowExec, g.registry.programs())
+	}
+	spec.PreferredLimits = g.limitsFor(request, r, spec.PreferredLimits)
+	return stage, nil
+}
+
+func (e *engine) limitsFor(request *Request, r *rule, limits nsjail.Limits) nsjail.Limits {
+	switch {
+	case request.Background && e.options.BackgroundTimeout > 0:
+		limits.Timeout = e.options.BackgroundTimeout
+	case e.policy.MaxTimeout > 0 && r.profile == "" && (request.Timeout > 0 || request.Background):
+		limits.Timeout = e.policy.MaxTimeout
+	}
+	return limits.Tighten(nsjail.Limits{Timeout: request.Timeout, Descriptors: request.Descriptors})
+}

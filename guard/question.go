@@ -1,0 +1,83 @@
+package guard
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spawnguard/spawnguard/profiles"
+)
+
+// maxQuestionBytes is as much as a user can be expected to read. Nothing is left
+// out of a question, so a longer one is refused.
+const maxQuestionBytes = 8 << 10
+
+// question returns what the user must agree to, or "" if nothing.
+func question(request *Request, stages []Stage) (string, error) {
+	if !slices.ContainsFunc(stages, func(s Stage) bool { return s.Rule.Permission == profiles.Ask || len(s.Outside) > 0 }) {
+		return "", nil
+	}
+	var text strings.Builder
+	text.WriteString("Run this command?\n\n   ")
+	for _, stage := range stages {
+		command := stage.Command
+		if command.Join != "" {
+			text.WriteString(" " + string(command.Join))
+		}
+		for _, word := range append([]string{command.Program}, command.Args...) {
+			text.WriteString(" " + quote(word))
+		}
+		for i := range command.Redirects {
+			words := (&Command{Redirects: command.Redirects[i : i+1]}).redirectWords()
+			text.WriteString(" " + words[0])
+			for _, path := range words[1:] {
+				text.WriteString(" " + quote(path))
+			}
+		}
+	}
+	text.WriteString("\n")
+	if dir := stages[0].Spec.Dir; dir != "" {
+		fmt.Fprintf(&text, "\nDirectory: %s", quote(dir))
+	}
+	for _, name := range slices.Sorted(maps.Keys(request.Env)) {
+		fmt.Fprintf(&text, "\nEnvironment: %s", quote(name+"="+request.Env[name]))
+	}
+	for _, stage := range stages {
+		describeAccess(&text, stage)
+	}
+	if request.DryRun {
+		text.WriteString("\nThis is a dry run: no file will change.")
+	}
+	if text.Len() > maxQuestionBytes {
+		return "", refuse(NotApproved, "", "this command needs the user's approval, and is too long to show (over %d KiB); shorten it", maxQuestionBytes>>10)
+	}
+	return text.String(), nil
+}
+
+func describeAccess(text *strings.Builder, stage Stage) {
+	program, access := quote(stage.Command.Program), "read"
+	if stage.Rule.Effect == profiles.Write {
+		access = "read and write"
+	}
+	fmt.Fprintf(text, "\n%s can %s the allowed roots.", program, access)
+	for _, path := range stage.Outside {
+		fmt.Fprintf(text, "\n%s can also %s, outside the roots: %s", program, access, quote(path))
+	}
+	if stage.Spec.HostNetwork {
+		fmt.Fprintf(text, "\n%s can use the network.", program)
+	} else if hosts := stage.Spec.AllowHosts; len(hosts) > 0 {
+		fmt.Fprintf(text, "\n%s can reach %s.", program, strings.Join(hosts, ", "))
+	}
+}
+
+// quote shows where a word ends, and spells out what could hide or pass for
+// something else.
+func quote(word string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@%"
+	if word != "" && strings.Trim(word, plain) == "" {
+		return word
+	}
+	return strconv.Quote(word)
+}

@@ -1,0 +1,171 @@
+package guard
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/spawnguard/spawnguard/profiles"
+)
+
+// Bounds on what one client can make the server hold.
+const (
+	maxRegistrations     = 1024
+	maxRegistrationBytes = 16 << 10
+)
+
+// A Registration gives a name to a program and the calls of it that are to be
+// allowed. It only narrows the policy: it never changes what is visible,
+// writable or reachable.
+type Registration struct {
+	// Name is what [Command.Rule] refers to.
+	Name string
+	// Executable is the program, as calls must spell it. Under a policy it must be
+	// one of the policy's; with none, one in the system's program directories.
+	Executable string
+	// ArgsPatterns, unless empty, are unanchored RE2 expressions, one of which
+	// each argument must match.
+	ArgsPatterns []string
+	// CwdPattern, unless empty, is a glob for the real working directory.
+	CwdPattern string
+	// Profile names the limits; empty means standard.
+	Profile string
+}
+
+// Register adds a registration, replacing any of the same name. The error is a
+// [*Refusal].
+func (g *Guard) Register(r Registration) error {
+	r.Profile = cmp.Or(r.Profile, profiles.Standard)
+	size := len(r.Name) + len(r.Executable) + len(r.CwdPattern) + len(strings.Join(r.ArgsPatterns, " "))
+	switch {
+	case r.Name == "" || r.Executable == "":
+		return refuse(BadRequest, r.Name, "a registration needs a name and an executable")
+	case size > maxRegistrationBytes:
+		return refuse(BadRequest, r.Name, "a registration may take up to %d KiB", maxRegistrationBytes>>10)
+	case hasSpace(r.Executable):
+		return refuseSpace(r.Executable)
+	}
+	if _, err := profiles.Limits(r.Profile); err != nil {
+		return refuse(BadRequest, r.Profile, "%s", clip(err.Error()))
+	}
+	own, err := newConditions("tool "+clip(r.Name), nil, r.ArgsPatterns, r.CwdPattern)
+	if err != nil {
+		return err
+	}
+	base, err := g.ruleForExecutable(r)
+	if err != nil {
+		return err
+	}
+	return g.registry.put(r.Name, &rule{
+		command: base.command, executable: r.Executable, profile: r.Profile,
+		conditions: slices.Concat(base.conditions, []conditions{own}),
+	})
+}
+
+// Unregister removes a registration, if there is one of that name.
+func (g *Guard) Unregister(name string) { g.registry.remove(name) }
+
+func (e *engine) ruleForExecutable(r Registration) (*rule, error) {
+	if e.policy.Source == profiles.Unconfigured {
+		return e.systemRule(r)
+	}
+	listed, err := e.policyRule(r.Executable)
+	if _, named := e.policy.Command(r.Executable); named {
+		return listed, err
+	}
+	for _, name := range e.policy.CommandNames() {
+		if e.isProgramOf(e.listed[name].command, r.Executable) {
+			return e.listed[name], nil
+		}
+	}
+	if byName, err := e.policyRule(filepath.Base(r.Executable)); err == nil && e.isProgramOf(byName.command, r.Executable) {
+		return byName, nil
+	}
+	return nil, err
+}
+
+func (e *engine) systemRule(r Registration) (*rule, error) {
+	command := profiles.Command{
+		Name: filepath.Base(r.Executable), Program: r.Executable,
+		Effect: profiles.Read, Permission: profiles.Allow, Grants: profiles.Grants{Profile: r.Profile},
+	}
+	path, err := e.policy.LookPath(command)
+	if err != nil || path != filepath.Clean(path) || !slices.Contains(e.policy.ProgramDirectories, filepath.Dir(path)) {
+		return nil, refuse(NotAllowed, r.Executable, "%s is not a program in %s; to allow it, %s",
+			clip(r.Executable), strings.Join(e.policy.ProgramDirectories, ", "), e.policy.HowToAllow())
+	}
+	command.Program = path
+	return &rule{command: command}, nil
+}
+
+// isProgramOf reports whether path is another spelling of command's program, as
+// /bin/ls is of /usr/bin/ls. The name must agree too, since a program such as
+// busybox goes by it.
+func (e *engine) isProgramOf(command profiles.Command, path string) bool {
+	program, err := e.policy.LookPath(command)
+	if err != nil || !filepath.IsAbs(path) || filepath.Base(path) != filepath.Base(program) {
+		return false
+	}
+	listed, err := os.Stat(program)
+	if err != nil {
+		return false
+	}
+	given, err := os.Stat(path)
+	return err == nil && os.SameFile(listed, given)
+}
+
+func hasSpace(program string) bool {
+	return strings.ContainsFunc(program, func(r rune) bool { return unicode.IsSpace(r) || r == 0xFEFF })
+}
+
+func refuseSpace(program string) *Refusal {
+	return refuse(BadProgramName, program, "%q contains white space; name only the program, and give its arguments as a list", clip(program))
+}
+
+// A registry holds one client's registrations. It starts empty.
+type registry struct {
+	mu    sync.RWMutex
+	rules map[string]*rule
+}
+
+func (r *registry) get(name string) *rule {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.rules[name]
+}
+
+func (r *registry) put(name string, registered *rule) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.rules[name] == nil && len(r.rules) >= maxRegistrations {
+		return refuse(BadRequest, name, "there are %d registrations already; reuse a name", maxRegistrations)
+	}
+	if r.rules == nil {
+		r.rules = map[string]*rule{}
+	}
+	r.rules[name] = registered
+	return nil
+}
+
+func (r *registry) remove(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.rules, name)
+}
+
+// programs returns the registered programs, sorted.
+func (r *registry) programs() []string {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	var programs []string
+	for registered := range maps.Values(r.rules) {
+		programs = append(programs, registered.command.Program)
+	}
+	slices.Sort(programs)
+	return slices.Compact(programs)
+}

@@ -1,0 +1,222 @@
+package guard
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spawnguard/spawnguard/nsjail"
+	"github.com/spawnguard/spawnguard/profiles"
+)
+
+// Resolve returns the real path of an existing file or directory that the
+// policy's commands can read, for a tool that reads it by other means. A
+// relative path starts at the default working directory. The error is a
+// [*Refusal].
+func (g *Guard) Resolve(path string) (string, error) {
+	real, err := filepath.EvalSymlinks(from(g.defaultDir, path))
+	if err != nil {
+		return "", refuse(BadDirectory, path, "%s: %v", clip(path), pathCause(err))
+	}
+	if !withinAny(real, g.policy.Roots) && !withinAny(real, g.policy.ReadOnly) && !withinAny(real, g.policy.Writable) {
+		return "", g.refuseOutside(path, real)
+	}
+	if withinAny(real, g.policy.Hidden) {
+		return "", refuseHidden(real)
+	}
+	return real, nil
+}
+
+// workingDir returns the real path of the directory that a request names.
+func (e *engine) workingDir(dir string) (string, error) {
+	if dir == "" {
+		return e.defaultDir, nil
+	}
+	if slices.Contains(e.policy.Roots, dir) {
+		return dir, nil
+	}
+	if e.defaultDir == "" && !filepath.IsAbs(dir) {
+		return "", e.refuseOutside(dir, dir)
+	}
+	real, err := filepath.EvalSymlinks(from(e.defaultDir, dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", refuse(BadDirectory, dir, "Directory does not exist: %s", clip(dir))
+	} else if err != nil {
+		return "", refuse(BadDirectory, dir, "Directory is not accessible: %s: %v", clip(dir), pathCause(err))
+	}
+	if info, err := os.Stat(real); err != nil || !info.IsDir() {
+		return "", refuse(BadDirectory, dir, "Not a directory: %s", clip(dir))
+	}
+	return real, nil
+}
+
+// A scope finds the paths outside the roots and grants that one command names.
+type scope struct {
+	*engine
+	spec   *nsjail.Spec
+	dir    string
+	writes bool
+	// mayAsk collects such paths in outside, where they would be refused.
+	mayAsk  bool
+	outside []string
+}
+
+func (s *scope) check(program string, command *Command) error {
+	if s.dir != "" && !s.shared(s.dir) {
+		if err := s.leave(s.dir, s.dir); err != nil {
+			return err
+		}
+	}
+	for found := range operands(program, command.Args) {
+		if err := s.checkWord(found, !actsOnLinks(program)); err != nil {
+			return err
+		}
+	}
+	for _, redirect := range command.Redirects {
+		if redirect.Path == "" {
+			continue
+		}
+		if err := s.checkWord(operand{word: redirect.Path}, true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *scope) checkWord(found operand, followLink bool) error {
+	word := found.word
+	if len(word) >= syscall.PathMax || s.dir == "" && !filepath.IsAbs(word) || isPrivateDevice(word) {
+		return nil
+	}
+	path := from(s.dir, word)
+	info, err := os.Lstat(path)
+	if err != nil && (!s.writes || !strings.Contains(word, "/")) {
+		return nil
+	}
+	if err != nil {
+		return s.checkNewFile(found, path)
+	}
+	isLink := info.Mode()&fs.ModeSymlink != 0
+	real := path
+	switch {
+	case isLink && !followLink:
+		real, err = realParent(path)
+		real = filepath.Join(real, filepath.Base(path))
+	case isLink || word == ".." || strings.Contains(word, "/"):
+		real, err = filepath.EvalSymlinks(path)
+	}
+	switch {
+	case err != nil, found.inFlag && isSystemPath(real):
+		return nil
+	case !s.shared(real):
+		return s.leave(word, real)
+	case s.policy.Source == profiles.MacShell && !s.mayAsk && hasOtherNames(info):
+		return refuse(OutsideRoots, word, "%s has several hard links, and another may lie outside the roots; use a copy of it", clip(word))
+	case s.mayAsk && s.policy.Source == profiles.MacShell && hasOtherNames(info):
+		s.outside = append(s.outside, real)
+	}
+	return nil
+}
+
+// checkNewFile catches a file that would be made outside the roots. In the
+// private /tmp that would succeed, and what was moved there would be lost.
+func (s *scope) checkNewFile(found operand, path string) error {
+	parent, err := realParent(path)
+	if err != nil || parent == "/" || s.shared(parent) || found.inFlag && isSystemPath(parent) {
+		return nil
+	}
+	return s.leave(found.word, parent)
+}
+
+func (s *scope) shared(real string) bool {
+	return withinAny(real, s.spec.Writable) || withinAny(real, s.spec.ReadOnly) ||
+		slices.Contains(s.spec.Sockets, real) || withinAny(real, s.outside)
+}
+
+// leave handles a word that leads outside.
+func (s *scope) leave(word, real string) error {
+	switch {
+	case !s.mayAsk:
+		return s.refuseOutside(word, real)
+	case withinAny(real, s.spec.Hidden):
+		return refuseHidden(real)
+	case within(real, "/proc") || within(real, "/sys") || within(real, "/dev") || isSpecial(real):
+		return refuse(OutsideRoots, word, "%s is a device, a socket or a view of the host's kernel, and cannot be shared for one call; grant it in a policy", real)
+	case s.writes && slices.ContainsFunc(slices.Concat(s.spec.Protected, s.spec.SearchPath), func(p string) bool { return within(real, p) || within(p, real) }):
+		return refuse(OutsideRoots, word, "%s is or holds a protected location (the policy, the journal or a program directory), and is never writable; name a narrower path", real)
+	}
+	s.outside = append(s.outside, real)
+	return nil
+}
+
+func (e *engine) refuseOutside(word, real string) *Refusal {
+	what, roots := clip(word), strings.Join(e.policy.Roots, ", ")
+	if word != real {
+		what += " (" + real + ")"
+	}
+	if roots == "" {
+		roots = "there are none"
+	}
+	return refuse(OutsideRoots, word, "%s is outside the allowed roots (%s); to allow it, %s", what, roots, e.policy.HowToAddRoot())
+}
+
+func refuseHidden(real string) *Refusal {
+	return refuse(OutsideRoots, real, `%s is hidden; to allow it, take it out of the policy's "hidden"`, real)
+}
+
+// from takes path from dir without cleaning it: link/.. is not the directory
+// that holds link.
+func from(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return dir + "/" + path
+}
+
+func realParent(path string) (string, error) {
+	parent, _ := filepath.Split(strings.TrimRight(path, "/"))
+	return filepath.EvalSymlinks(parent)
+}
+
+// isPrivateDevice reports whether each sandbox has its own file of that name.
+func isPrivateDevice(path string) bool {
+	switch path {
+	case "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/stdin", "/dev/stdout", "/dev/stderr":
+		return true
+	}
+	return strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/")
+}
+
+// isSystemPath is for flags such as -I/usr/include and -d/.
+func isSystemPath(real string) bool { return real == "/" || within(real, "/usr") }
+
+func isSpecial(real string) bool {
+	info, err := os.Stat(real)
+	return err == nil && !info.IsDir() && !info.Mode().IsRegular()
+}
+
+func hasOtherNames(info fs.FileInfo) bool {
+	stat, known := info.Sys().(*syscall.Stat_t)
+	return known && info.Mode().IsRegular() && stat.Nlink > 1
+}
+
+func pathCause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+// within reports whether the clean path is dir or lies beneath it.
+func within(path, dir string) bool {
+	rest, found := strings.CutPrefix(path, dir)
+	return found && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+func withinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return within(path, dir) })
+}
