@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/spawnguard/spawnguard/internal/version"
 )
 
 // Exit statuses of spawnguard's own, as timeout(1) and the shell use them.
@@ -30,11 +32,14 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "spawnguard",
 		Short:         "Run commands that you do not trust in a kernel sandbox",
+		Version:       version.Number,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
-	// One subcommand a line.
+		// One subcommand a line.
+		newSiblingCommand("mcp", "Serve guarded commands over MCP (runs spawnguard-mcp)"),
+		newSiblingCommand("scan", "Find unsafe command execution in source code (runs spawnguard-scan)"),
 	)
 	return root
 }
