@@ -1,0 +1,117 @@
+package javascript
+
+import (
+	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
+	"github.com/spawnguard/spawnguard/audit/scan/internal/syntax"
+)
+
+func (l *lowerer) call(n, function syntax.Node) *ir.Node {
+	callee, arguments := l.expr(function), n.Get("arguments")
+	pos := n.Start()
+	if function.Kind() == "await_expression" {
+		// The TypeScript grammar reads await f<T>(x) as (await f)<T>(x).
+		pos = callee.Pos
+	}
+	if arguments.Kind() == "template_string" {
+		return l.Call(pos, callee, l.text(arguments)).With(ir.Tagged)
+	}
+	kids := l.exprs([]*ir.Node{callee}, arguments)
+	if module := l.loaded(pos, callee, kids[1:]); module != nil {
+		return module
+	}
+	call := l.Call(pos, kids...)
+	l.noteLoad(call)
+	if len(kids) == 1 {
+		return call
+	}
+	if result := l.helper(call, n.End()); result != nil {
+		return result
+	}
+	if result := l.builtinMethod(call, n.End()); result != nil {
+		return result
+	}
+	return call
+}
+
+// helper spells out the effect of a compiler's helper or a function of Object.
+// It returns the result, if that is not just the call's.
+func (l *lowerer) helper(call *ir.Node, end uint32) *ir.Node {
+	callee, args := call.Kids[0], call.Args()
+	name := callee.Text
+	if callee.Op == ir.Field && callee.Kids[0].Text == "Object" {
+		name = "Object." + name
+	}
+	switch {
+	case name == "__awaiter":
+		return l.Callback(call, args[len(args)-1])
+	case name == "__exportStar":
+		l.Add(l.Use(0, "", l.File.Exports), args[0], 0)
+	case name == "Object.assign" || name == "__assign" || name == "__spreadValues" || name == "__spreadProps":
+		merged := l.Node(ir.Record, call.Pos)
+		for i, arg := range args {
+			merged.Kids = append(merged.Kids, l.Node(ir.Spread, arg.Pos, arg))
+			if i > 0 {
+				l.Add(args[0], arg, end)
+			}
+		}
+		return merged
+	case name == "Object.defineProperty" && len(args) == 3 && args[1].Op == ir.String && args[2].Op == ir.Record:
+		for _, entry := range args[2].Kids {
+			switch entry.Text {
+			case "value":
+				l.Assign(l.Field(args[0], args[1].Text), entry.Kids[0], end)
+			case "get":
+				l.Assign(l.Field(args[0], args[1].Text), l.Callback(call, entry.Kids[0]), end)
+			}
+		}
+	case name == "Object.values":
+		return l.Node(ir.List, call.Pos, l.Node(ir.Spread, call.Pos, args[0]))
+	case name == "Object.entries":
+		pair := l.Node(ir.List, call.Pos, l.Node(ir.Keys, call.Pos, args[0]), l.Field(args[0], ir.AnyKey))
+		return l.Repeated(call.Pos, pair)
+	case name == "Object.keys":
+		return l.Repeated(call.Pos, l.Node(ir.Keys, call.Pos, args[0]))
+	}
+	return nil
+}
+
+// builtinMethod spells out what the methods of arrays, maps, promises and
+// functions do. It returns the result, if that is not just the call's.
+func (l *lowerer) builtinMethod(call *ir.Node, end uint32) *ir.Node {
+	receiver, name := call.Method()
+	args := call.Args()
+	switch name {
+	case "push", "unshift", "add":
+		l.Append(receiver, end, args...)
+	case "splice":
+		l.Append(receiver, end, args[min(2, len(args)):]...)
+	case "set":
+		l.Append(receiver, end, args[1:]...)
+	case "forEach", "filter", "find", "some", "every":
+		l.Callback(call, args[0], l.Field(receiver, ir.AnyKey), l.Node(ir.Unknown, call.Pos))
+	case "map", "flatMap":
+		item := l.Callback(call, args[0], l.Field(receiver, ir.AnyKey), l.Node(ir.Scalar, call.Pos))
+		if name == "flatMap" {
+			item = l.Node(ir.Spread, call.Pos, item)
+		}
+		return l.Repeated(call.Pos, item)
+	case "reduce":
+		start := l.Node(ir.Either, call.Pos, args[1:]...)
+		return l.Node(ir.Either, call.Pos, start, l.Callback(call, args[0], start, l.Field(receiver, ir.AnyKey)))
+	case "then":
+		return l.Callback(call, args[0], receiver)
+	case "bind":
+		return l.Partial(receiver, args[1:])
+	case "call":
+		return l.Node(ir.Either, call.Pos, call, l.Call(call.Pos, append([]*ir.Node{receiver}, args[1:]...)...))
+	case "apply":
+		if len(args) == 2 {
+			direct := []*ir.Node{receiver, l.Node(ir.Spread, call.Pos, args[1])}
+			if args[1].Op == ir.List {
+				direct = append(direct[:1], args[1].Kids...)
+			}
+			return l.Node(ir.Either, call.Pos, call, l.Call(call.Pos, direct...))
+		}
+	}
+	return nil
+}
