@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // homeDir returns the user's home directory, or "" if there is none.
@@ -95,6 +97,16 @@ func realPath(path string) string {
 	return path
 }
 
+// realPaths also takes relative paths from the working directory.
+func realPaths(paths []string) []string {
+	resolved := make([]string, len(paths))
+	for i, path := range paths {
+		path, _ = filepath.Abs(path)
+		resolved[i] = realPath(path)
+	}
+	return resolved
+}
+
 // within reports whether the clean path is dir or lies beneath it.
 func within(path, dir string) bool {
 	rest, found := strings.CutPrefix(path, dir)
@@ -105,19 +117,21 @@ func withinAny(path string, dirs []string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return within(path, dir) })
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+// modeOf returns a file's type and permissions, or zero if there is none.
+func modeOf(path string) uint32 {
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil {
+		return 0
+	}
+	return stat.Mode
 }
 
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
+func exists(path string) bool { return modeOf(path) != 0 }
+func isDir(path string) bool  { return modeOf(path)&unix.S_IFMT == unix.S_IFDIR }
 
 func isProgram(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+	mode := modeOf(path)
+	return mode&unix.S_IFMT == unix.S_IFREG && mode&0o111 != 0
 }
 
 // pathDirectories returns the absolute directories of a PATH value.

@@ -20,7 +20,8 @@ import (
 // read-only, so check it first.
 //
 // The result's slices are the caller's to append to, and its Env is never nil.
-// The limits are in PreferredLimits.
+// The limits are in PreferredLimits. Spec looks at the file system, and may
+// create a cache there: call it for each run.
 func (p *Policy) Spec(command Command, dir string) (nsjail.Spec, error) {
 	limits, err := p.Limits(command)
 	if err != nil {
@@ -54,17 +55,56 @@ func (p *Policy) Spec(command Command, dir string) (nsjail.Spec, error) {
 	if err := p.grantNetwork(&spec, command); err != nil {
 		return nsjail.Spec{}, err
 	}
-	spec.Env = p.baseEnv(spec.SearchPath)
-	if !command.MayRunAny {
-		spec.AllowExec = p.mayRun(command, spec.SearchPath)
-		spec.AllowExecBestEffort = command.MayRun == nil
+	workspace := p.workspace()
+	for _, path := range slices.Concat(spec.ReadOnly, spec.Writable, spec.Sockets) {
+		if err := checkNotSteered(path, workspace); err != nil {
+			return nsjail.Spec{}, err
+		}
 	}
-	if program := cmp.Or(command.Program, command.Name); !command.fromPattern && filepath.IsAbs(program) &&
-		!withinAny(program, p.Roots) && !withinAny(program, spec.SearchPath) && isProgram(program) {
-		spec.ReadOnly = append(spec.ReadOnly, program)
-	}
-	spec.Env = appendEnv(spec.Env, slices.Concat(p.Env, command.Env))
+	spec.Env = appendEnv(p.baseEnv(spec.SearchPath), slices.Concat(p.Env, command.Env))
+	p.grantPrograms(&spec, command, workspace)
 	return spec, nil
+}
+
+// grantPrograms sets what may be executed, and shares what that needs.
+func (p *Policy) grantPrograms(spec *nsjail.Spec, command Command, workspace []string) {
+	reach := p.reachOf(command, spec.SearchPath)
+	built := slices.Concat(p.Roots, spec.Writable, []string{"/tmp"})
+	g := newGranter(spec, workspace)
+	owner := cacheOwner{readOnly: command.Effect != Write}
+	if i := slices.IndexFunc(p.Roots, func(root string) bool { return within(spec.Dir, root) }); i >= 0 {
+		owner.project = p.Roots[i]
+	}
+	g.grant(reach.needs, spec.SearchPath, owner)
+
+	// Programs that the operator named by path may lie outside all that is shared.
+	named := slices.Clone(command.MayRun)
+	if !command.fromPattern {
+		named = append(named, cmp.Or(command.Program, command.Name))
+	}
+	for _, other := range p.Commands {
+		if path := cmp.Or(other.Program, other.Name); slices.Contains(reach.paths, path) {
+			named = append(named, path)
+		}
+	}
+	slices.Sort(named)
+	for _, path := range slices.Compact(named) {
+		if !withinAny(path, spec.SearchPath) {
+			g.share(path)
+		}
+	}
+
+	if command.MayRunAny {
+		return
+	}
+	if reach.runsBuilt {
+		for _, dir := range append(built, g.cache) {
+			if dir != "" {
+				reach.add(dir)
+			}
+		}
+	}
+	spec.AllowExec, spec.AllowExecBestEffort = reach.paths, command.MayRun == nil
 }
 
 // LookPath returns the path of a command's program in the program directories.
@@ -116,7 +156,11 @@ func (p *Policy) baseEnv(searchPath []string) []string {
 	case MacShell:
 		return []string{path, "LC_ALL=C"}
 	}
-	return append(appendEnv(nil, []string{"HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ"}), path)
+	return append(defaultEnv(), path)
+}
+
+func defaultEnv() []string {
+	return appendEnv(nil, []string{"PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ"})
 }
 
 // appendEnv adds NAME=VALUE entries, and for a bare NAME the process's value.
@@ -131,20 +175,3 @@ func appendEnv(env, entries []string) []string {
 	return env
 }
 
-func (p *Policy) mayRun(command Command, searchPath []string) []string {
-	names := command.MayRun
-	if names == nil {
-		for _, name := range p.CommandNames() {
-			if other, _ := p.Command(name); other.Permission == Allow {
-				names = append(names, other.Program)
-			}
-		}
-	}
-	paths := []string{}
-	for _, name := range names {
-		if path := findProgram(name, searchPath); path != "" {
-			paths = append(paths, path)
-		}
-	}
-	return paths
-}

@@ -1,0 +1,202 @@
+package profiles
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/nsjail"
+)
+
+// A project's cache is ~/.cache/spawnguard/projects/NAME-DIGEST. It holds:
+//
+//	project  a symlink to the project, by which a deleted one's cache is found
+//	write    what commands that may write the project get
+//	read     what the others get, so that they cannot plant code for those
+const (
+	projectsName = "projects"
+	projectLink  = "project"
+	// passingCache stands in for a cache, in the sandbox's private /tmp.
+	passingCache = "/tmp/.cache"
+	// maxSwept bounds the time that a launch spends on other projects' caches.
+	maxSwept = 4
+)
+
+// manifests make a project of a directory that is in no repository.
+var manifests = []string{"go.mod", "package.json", "Cargo.toml", "pyproject.toml", "requirements.txt", "Makefile"}
+
+// projectOf returns the repository that dir is in, or dir if it has a manifest,
+// or "". Outside a repository it does not look upward: deleting a manifest would
+// then win a command its parent's cache.
+func projectOf(dir, home string) string {
+	for top := dir; top != "/" && !within(home, top); top = filepath.Dir(top) {
+		var stat unix.Stat_t
+		if unix.Lstat(top+"/.git", &stat) != nil {
+			continue
+		}
+		// Anyone could make a repository of /tmp.
+		if top == dir || (unix.Stat(top, &stat) == nil && stat.Mode&unix.S_ISVTX == 0) {
+			return top
+		}
+	}
+	if slices.ContainsFunc(manifests, func(name string) bool { return exists(dir + "/" + name) }) {
+		return dir
+	}
+	return ""
+}
+
+// A cacheOwner is a project, or a name for a cache that belongs to none.
+type cacheOwner struct {
+	project, name string
+	readOnly      bool
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:12])
+}
+
+// label is the part of a cache's name that tells people whose it is.
+func label(name string) string {
+	name = strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
+			return r
+		}
+		return '_'
+	}, name)
+	return name[:min(len(name), 32)]
+}
+
+// cacheBase returns the real path of spawnguard's cache directory, or "" if the
+// workspace has a say in it.
+func (g *granter) cacheBase() string {
+	dir := userDir("XDG_CACHE_HOME", ".cache")
+	if dir == "" {
+		return ""
+	}
+	resolved, link, err := follow(dir, g.workspace)
+	if errors.Is(err, fs.ErrNotExist) && exists(filepath.Dir(dir)) {
+		resolved, link, _ = follow(filepath.Dir(dir), g.workspace)
+		resolved = under(resolved, filepath.Base(dir))
+	}
+	if resolved = under(resolved, "spawnguard"); link != "" || withinAny(resolved, g.workspace) {
+		return ""
+	}
+	return resolved
+}
+
+// spareCacheBase is for settings where the usual place will not do.
+func spareCacheBase() string {
+	dir := filepath.Join(realPath(os.TempDir()), "spawnguard-settings-"+strconv.Itoa(os.Geteuid()))
+	_ = os.Mkdir(dir, 0o700)
+	var stat unix.Stat_t
+	if unix.Lstat(dir, &stat) != nil || stat.Mode != unix.S_IFDIR|0o700 || int(stat.Uid) != os.Geteuid() {
+		return ""
+	}
+	return dir
+}
+
+// openCache returns the owner's cache, making it if need be, or "".
+func (g *granter) openCache(owner cacheOwner) string {
+	if owner.project == "" && owner.name == "" {
+		return ""
+	}
+	home := "named/" + label(owner.name) + "-" + digest(owner.name)
+	if owner.name == "" {
+		home = projectsName + "/" + label(filepath.Base(owner.project)) + "-" + digest(owner.project)
+	}
+	if home = under(g.cacheBase(), home); home == "" || withinAny(home, g.hidden) {
+		return ""
+	}
+	cache := home + "/write"
+	if owner.readOnly {
+		cache = home + "/read"
+	}
+	if isPlainPath(cache) {
+		return cache
+	}
+	if !makePlainDirectory(cache) {
+		return ""
+	}
+	if owner.name == "" && os.Symlink(owner.project, filepath.Join(home, projectLink)) == nil {
+		sweepCaches(filepath.Dir(home))
+	}
+	return cache
+}
+
+// inCache returns a path in the cache, or where it passes with the sandbox.
+func (g *granter) inCache(name string) string {
+	return filepath.Join(cmp.Or(g.cache, passingCache), name)
+}
+
+// isPlainPath reports whether path exists and no symlink leads to it.
+func isPlainPath(path string) bool {
+	resolved, _, _ := follow(path, []string{"/"})
+	return resolved != ""
+}
+
+func makePlainDirectory(path string) bool {
+	_, link, _ := follow(path, []string{"/"})
+	return link == "" && os.MkdirAll(path, 0o700) == nil && isPlainPath(path)
+}
+
+// sweepCaches removes caches whose projects are gone.
+func sweepCaches(projects string) {
+	root, err := os.OpenRoot(projects)
+	if err != nil {
+		return
+	}
+	defer func() { _ = root.Close() }()
+	entries, _ := os.ReadDir(projects)
+	swept := 0
+	for _, entry := range entries {
+		project, err := root.Readlink(entry.Name() + "/" + projectLink)
+		if err != nil {
+			continue
+		}
+		if _, err := os.Lstat(project); !errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		// Go leaves its modules' directories read-only.
+		_ = fs.WalkDir(root.FS(), entry.Name(), func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				_ = root.Chmod(path, 0o700)
+			}
+			return nil
+		})
+		if root.RemoveAll(entry.Name()) == nil {
+			if swept++; swept == maxSwept {
+				return
+			}
+		}
+	}
+}
+
+// DropCache gives a Spec from [Policy.Spec] a cache that passes with the sandbox
+// in place of the project's. Call it on setting Stage, or the cache's changes
+// are staged along with the project's. It changes no slice in place.
+func DropCache(spec *nsjail.Spec) {
+	i := slices.IndexFunc(spec.Writable, func(path string) bool {
+		return strings.HasSuffix(filepath.Dir(filepath.Dir(path)), "/spawnguard/"+projectsName)
+	})
+	if i < 0 {
+		return
+	}
+	cache := spec.Writable[i]
+	isCache := func(path string) bool { return path == cache }
+	spec.Writable = slices.DeleteFunc(slices.Clone(spec.Writable), isCache)
+	spec.AllowExec = slices.DeleteFunc(slices.Clone(spec.AllowExec), isCache)
+	spec.Env = slices.Clone(spec.Env)
+	for i, entry := range spec.Env {
+		spec.Env[i] = strings.Replace(entry, "="+cache, "="+passingCache, 1)
+	}
+}

@@ -1,0 +1,237 @@
+package profiles
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/toolconfig"
+	"github.com/spawnguard/spawnguard/nsjail"
+)
+
+// A toolchain is what a language's tools need besides the directories on PATH.
+type toolchain struct {
+	needs needs
+	// homes are installations to share read-only.
+	homes []toolHome
+	// passes are variables that are passed on, and hold no secret.
+	passes []string
+	// caches are variables that are pointed into the project's cache.
+	caches []cacheVariable
+}
+
+// A toolHome is the directory that a variable names, or else one under the home
+// directory.
+type toolHome struct{ variable, fallback string }
+
+type cacheVariable struct{ name, subdirectory string }
+
+var toolchains = []toolchain{
+	{needs: needsCache, caches: []cacheVariable{{"XDG_CACHE_HOME", ""}}},
+	{needs: needsGit, passes: []string{"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"}},
+	{
+		needs:  needsGo,
+		homes:  []toolHome{{variable: "GOROOT"}},
+		passes: []string{"GOTOOLCHAIN", "CGO_ENABLED"},
+		caches: []cacheVariable{{"GOCACHE", "go-build"}},
+	},
+	{
+		needs:  needsRust,
+		homes:  []toolHome{{"RUSTUP_HOME", ".rustup"}},
+		passes: []string{"RUSTUP_TOOLCHAIN"},
+	},
+	{needs: needsNode, caches: []cacheVariable{{"npm_config_cache", "npm"}}},
+	{
+		needs:  needsPython,
+		homes:  []toolHome{{"UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"}},
+		passes: []string{"PYENV_VERSION", "VIRTUAL_ENV"},
+		caches: []cacheVariable{{"PIP_CACHE_DIR", "pip"}, {"UV_CACHE_DIR", "uv"}},
+	},
+	{needs: needsJava, homes: []toolHome{{variable: "JAVA_HOME"}}},
+}
+
+func rustupHome() string { return userDir("RUSTUP_HOME", ".rustup") }
+
+// AddToolchains adds to an otherwise finished spec what git, Go, Rust, Node,
+// Python and Java need: their installations and downloaded modules read-only,
+// the user's git identity, and a cache for the project that the working
+// directory belongs to. What cannot be had is left out. Values in spec.Env that
+// are not simply the calling process's own stay as they are.
+func AddToolchains(spec *nsjail.Spec) { addToolchains(spec, "") }
+
+// AddToolchainsWithCache is [AddToolchains] with the cache of that name in place
+// of a project's, for a program that belongs to no project.
+func AddToolchainsWithCache(spec *nsjail.Spec, name string) { addToolchains(spec, name) }
+
+func addToolchains(spec *nsjail.Spec, cacheName string) {
+	if spec.Env == nil {
+		spec.Env = defaultEnv()
+	}
+	g := newGranter(spec, realPaths(spec.Writable))
+	dir, _ := unix.Getwd()
+	if spec.Dir != "" {
+		dir = realPaths([]string{spec.Dir})[0]
+	}
+	owner := cacheOwner{name: cacheName}
+	if realHome := realPath(g.home); (spec.Dir != "" || !spec.NamedOnly) && dir != "/" && !within(realHome, dir) {
+		project := projectOf(dir, realHome)
+		owner.readOnly = spec.NamedOnly || withinAny(dir, realPaths(spec.ReadOnly))
+		owner.readOnly = owner.readOnly && cacheName == "" && !withinAny(dir, g.workspace)
+		if cacheName == "" {
+			owner.project = project
+		}
+		g.workspace = append(g.workspace, cmp.Or(project, dir))
+	}
+	searchPath := spec.SearchPath
+	if searchPath == nil {
+		searchPath = pathDirectories(os.Getenv("PATH"))
+	}
+	g.grant(needsAll, searchPath, owner)
+}
+
+// A granter adds to a Spec. Everything that it shares is named by the calling
+// process's environment or the user's own configuration.
+type granter struct {
+	spec *nsjail.Spec
+	home string
+	// workspace is where commands can write, and so where nothing is believed.
+	workspace []string
+	hidden    []string
+	// cache is the project's cache, or "".
+	cache string
+}
+
+func newGranter(spec *nsjail.Spec, workspace []string) *granter {
+	return &granter{spec: spec, home: homeDir(), workspace: workspace, hidden: realPaths(spec.Hidden)}
+}
+
+func (g *granter) grant(wanted needs, searchPath []string, owner cacheOwner) {
+	for _, dir := range searchPath {
+		g.shareInstallation(dir)
+	}
+	// A staged cache would fill the diff, and another user could not write it.
+	if wanted&needsCache != 0 && g.spec.Stage == "" && g.spec.User == nil {
+		if g.cache = g.openCache(owner); g.cache != "" {
+			g.spec.Writable = append(g.spec.Writable, g.cache)
+		}
+	}
+	for _, t := range toolchains {
+		if wanted&t.needs != 0 {
+			g.grantToolchain(t)
+		}
+	}
+	user := toolconfig.User{Home: g.home, Trusts: func(path string) bool { return g.outside(path) != "" }}
+	if wanted&needsGo != 0 {
+		g.grantGoModules(user.Go())
+	}
+	if wanted&needsRust != 0 {
+		g.grantCrates()
+	}
+	g.grantSettings(wanted, user)
+}
+
+func (g *granter) grantToolchain(t toolchain) {
+	for _, home := range t.homes {
+		dir := os.Getenv(home.variable)
+		if dir == "" && home.fallback != "" {
+			dir = under(g.home, home.fallback)
+		}
+		if g.share(dir) || withinAny(dir, g.workspace) {
+			g.setDefault(home.variable, dir)
+		}
+	}
+	for _, name := range t.passes {
+		g.setDefault(name, os.Getenv(name))
+	}
+	for _, cache := range t.caches {
+		// Without a cache, the tools' defaults lie in the empty home.
+		if _, inherited := g.lookup(cache.name); g.cache != "" || inherited || g.spec.NamedOnly {
+			g.redirect(cache.name, g.inCache(cache.subdirectory))
+		}
+	}
+}
+
+// shareInstallation adds what a directory on PATH belongs to, where that is more
+// than the lib, share and the like beside it.
+func (g *granter) shareInstallation(dir string) {
+	parent := filepath.Dir(dir)
+	switch {
+	case isSystemPath(dir):
+	case versionManager(dir) != "":
+		g.share(parent)
+	case filepath.Base(dir) != "bin":
+	case exists(parent+"/release") && exists(dir+"/java"):
+		g.share(parent)
+	default:
+		g.share(parent + "/pyvenv.cfg")
+	}
+}
+
+// versionManager returns the root of pyenv, or of rbenv, nodenv or another of
+// its kin, if dir is its directory of shims.
+func versionManager(dir string) string {
+	if root, found := strings.CutSuffix(dir, "/shims"); found && isDir(root+"/versions") {
+		return root
+	}
+	return ""
+}
+
+// isSystemPath reports whether every sandbox sees path already.
+func isSystemPath(path string) bool {
+	return withinAny(path, []string{"/usr", "/bin", "/sbin", "/opt", "/nix/store"})
+}
+
+// outside returns the real path of something that exists and that neither lies
+// in the workspace, nor is reached through it, nor was hidden. Otherwise "".
+func (g *granter) outside(path string) string {
+	if !filepath.IsAbs(path) || !exists(path) {
+		return ""
+	}
+	resolved, _, _ := follow(path, g.workspace)
+	if withinAny(resolved, g.workspace) || withinAny(resolved, g.hidden) {
+		return ""
+	}
+	return resolved
+}
+
+// share makes path visible read-only, and reports whether it now is.
+func (g *granter) share(path string) bool {
+	resolved := g.outside(path)
+	if resolved == "" || resolved == "/" || within(g.home, path) || within(g.home, resolved) || (resolved != path && holdsHome(resolved)) {
+		return false
+	}
+	if !isSystemPath(path) || !isSystemPath(resolved) {
+		g.spec.ReadOnly = append(g.spec.ReadOnly, filepath.Clean(path))
+	}
+	return true
+}
+
+func (g *granter) online() bool { return g.spec.HostNetwork || len(g.spec.AllowHosts) > 0 }
+
+func (g *granter) lookup(name string) (value string, set bool) {
+	for _, entry := range slices.Backward(g.spec.Env) {
+		if len(entry) > len(name) && entry[len(name)] == '=' && strings.HasPrefix(entry, name) {
+			return entry[len(name)+1:], true
+		}
+	}
+	return "", false
+}
+
+// setDefault sets a variable that the Spec has not set.
+func (g *granter) setDefault(name, value string) {
+	if _, set := g.lookup(name); !set && value != "" {
+		g.spec.Env = append(g.spec.Env, name+"="+value)
+	}
+}
+
+// redirect also replaces a value inherited from the host, which names a place
+// that the command cannot write, unless the operator has made it writable.
+func (g *granter) redirect(name, value string) {
+	if current, set := g.lookup(name); !set || (current == os.Getenv(name) && !withinAny(current, g.workspace)) {
+		g.spec.Env = append(g.spec.Env, name+"="+value)
+	}
+}
