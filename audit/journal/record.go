@@ -31,6 +31,10 @@ type Record struct {
 	Reason string `json:"reason,omitempty"`
 	Effect string `json:"effect,omitempty"`
 	Scope  string `json:"scope,omitempty"`
+	// Client tells apart the clients of a shared server.
+	Client        string `json:"client,omitempty"`
+	CanonicalHash string `json:"canonicalHash,omitempty"`
+	DryRun        bool   `json:"dryRun,omitempty"`
 
 	// Call and Outcome are set on the record that follows a run. Call is the Seq
 	// of its decision, whose other fields it should repeat.
@@ -90,7 +94,7 @@ const (
 // caller's copy.
 func (r *Record) clip() {
 	r.Clipped = false
-	for _, text := range []*string{&r.Tool, &r.Command, &r.Cwd, &r.Reason, &r.Effect, &r.Scope} {
+	for _, text := range []*string{&r.Tool, &r.Command, &r.Cwd, &r.Reason, &r.Effect, &r.Scope, &r.Client, &r.CanonicalHash} {
 		r.clipText(text, maxTextBytes)
 	}
 	r.Args = append([]string{}, clipList(r, r.Args, maxArgs)...)
