@@ -25,6 +25,9 @@ type Spec struct {
 	// ReadOnly and Writable are files or directories to share. They must exist.
 	// Naming a protected path such as .git/hooks in Writable unprotects it.
 	ReadOnly, Writable []string
+	// Caches are writable directories that only sandboxed commands use. They
+	// are not staged, and not searched for protected paths.
+	Caches []string
 	// Hidden paths cannot be read: a directory looks empty, a file cannot be
 	// opened. They must exist.
 	Hidden []string
@@ -59,7 +62,8 @@ type Spec struct {
 	// Scripts get their interpreters.
 	AllowExec []string
 	// AllowExecBestEffort lets the command start where AllowExec can be only
-	// partly enforced. The report then names what is missing.
+	// partly enforced, which the report then says, and passes over entries that
+	// are not installed.
 	AllowExecBestEffort bool
 
 	// Limits must be enforced, or Start fails.
