@@ -38,6 +38,8 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		// One subcommand a line.
+		newDiffCommand(),
+		newApplyCommand(),
 		newSiblingCommand("mcp", "Serve guarded commands over MCP (runs spawnguard-mcp)"),
 		newSiblingCommand("scan", "Find unsafe command execution in source code (runs spawnguard-scan)"),
 	)

@@ -1,0 +1,123 @@
+package stage
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"unicode/utf8"
+)
+
+func (s *Stage) begin(roots []string) error {
+	for _, root := range roots {
+		if err := s.checkRoot(root, roots); err != nil {
+			return err
+		}
+	}
+	for _, root := range roots {
+		l := s.find(root)
+		if l == nil {
+			var err error
+			if l, err = s.addLayer(root); err != nil {
+				return err
+			}
+		}
+		if err := l.prepare(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkRoot refuses a root through which the command would miss changes that
+// the stage holds in another layer.
+func (s *Stage) checkRoot(root string, roots []string) error {
+	if within(root, s.dir) {
+		return fmt.Errorf("holds the writable path %s; put the stage elsewhere", root)
+	}
+	if !utf8.ValidString(root) {
+		return fmt.Errorf("the writable path %q is not UTF-8", root)
+	}
+	for _, l := range s.Layers {
+		hidden := within(l.target(), root) && !slices.Contains(roots, l.target())
+		if within(root, l.target()) && s.find(root) == nil {
+			inner, _ := filepath.Rel(l.Root, root)
+			_, err := os.Lstat(filepath.Join(l.upper(), inner))
+			hidden = err == nil
+		}
+		if entries, _ := os.ReadDir(l.upper()); hidden && len(entries) > 0 {
+			return fmt.Errorf("has changes to %s, which overlaps %s; run with the same writable paths as before, or apply first", l.target(), root)
+		}
+	}
+	return nil
+}
+
+// addLayer names the layer in the manifest last, so that a crash leaves none
+// half made.
+func (s *Stage) addLayer(root string) (*layer, error) {
+	info, err := os.Lstat(root)
+	if err != nil {
+		return nil, err
+	}
+	l := &layer{Root: root, dir: s.layerDir(len(s.Layers))}
+	if info.Mode().IsRegular() {
+		l.Root, l.File = filepath.Dir(root), filepath.Base(root)
+	} else if !info.IsDir() {
+		return nil, fmt.Errorf("%s is neither a directory nor a regular file, so writes to it cannot be staged", root)
+	}
+	if err := errors.Join(Remove(l.dir), os.MkdirAll(l.upper(), 0o700), os.Mkdir(l.work(), 0o700)); err != nil {
+		return nil, err
+	}
+	live, err := openTree(l.Root)
+	if err != nil {
+		return nil, err
+	}
+	defer live.close()
+	top, err := live.stat(".")
+	if err != nil {
+		return nil, err
+	}
+	// The overlay's root takes its mode and owner from the upper directory.
+	if l.File == "" {
+		if err := top.imposeOn(l.upper()); err != nil {
+			return nil, err
+		}
+	}
+	if !s.Temporary {
+		if err := s.replaceFile(l.baseline(), s.snapshot(l, live).encode()); err != nil {
+			return nil, err
+		}
+	}
+	s.Layers = append(s.Layers, l)
+	return l, s.save()
+}
+
+// prepare readies a layer for a run.
+func (l *layer) prepare() error {
+	if l.File == "" {
+		return errors.Join(Remove(filepath.Join(l.work(), "work")), os.MkdirAll(l.work(), 0o700))
+	}
+	if _, err := os.Lstat(filepath.Join(l.upper(), l.File)); err == nil {
+		return nil
+	}
+	live, err := openTree(l.Root)
+	if err != nil {
+		return err
+	}
+	defer live.close()
+	work, err := openTree(l.work())
+	if err != nil {
+		return err
+	}
+	defer work.close()
+	original, err := live.stat(l.File)
+	if err != nil {
+		return err
+	}
+	_ = work.remove(l.File, false)
+	if err := copyEntry(work, l.File, live, l.File, original); err != nil {
+		return err
+	}
+	return os.Rename(filepath.Join(l.work(), l.File), filepath.Join(l.upper(), l.File))
+}

@@ -1,0 +1,240 @@
+// Package stage keeps a command's writes apart from the real tree, to be shown
+// as a patch and applied later. A stage is a directory:
+//
+//	stage.json         the version, and the real path of each layer
+//	layers/N/upper     overlayfs's upper directory (userxattr)
+//	layers/N/work      overlayfs's work directory
+//	layers/N/baseline  the state of each real file when the layer began
+//	loans              modes to put back, if diff or apply was interrupted
+package stage
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	formatVersion = 1
+	manifestName  = "stage.json"
+	newSuffix     = ".new"
+)
+
+type manifest struct {
+	Version int `json:"version"`
+	// Temporary stages are only looked at, so they keep no baseline.
+	Temporary bool     `json:"temporary,omitempty"`
+	Layers    []*layer `json:"layers"`
+}
+
+// A layer holds the changes to one real directory, or to one file in it.
+type layer struct {
+	Root string `json:"root"`
+	File string `json:"file,omitempty"`
+	dir  string
+}
+
+func (l *layer) target() string   { return filepath.Join(l.Root, l.File) }
+func (l *layer) upper() string    { return filepath.Join(l.dir, "upper") }
+func (l *layer) work() string     { return filepath.Join(l.dir, "work") }
+func (l *layer) baseline() string { return filepath.Join(l.dir, "baseline") }
+
+// A Stage is an open stage directory, locked against other users.
+type Stage struct {
+	manifest
+	dir   string
+	lock  *os.File
+	loans loans
+}
+
+// Begin creates or reopens the stage in dir for a run that writes to roots,
+// which are absolute paths free of symlinks.
+func Begin(dir string, roots []string) (*Stage, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("stage: %w", err)
+	}
+	s, err := open(dir, true)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.begin(roots); err != nil {
+		return nil, errors.Join(fmt.Errorf("stage %s: %w", dir, err), s.Close())
+	}
+	return s, nil
+}
+
+// Temporary makes an empty stage that can be shown but not applied, and so
+// begins at once however large the tree is. [Remove] deletes it.
+func Temporary() (string, error) {
+	dir, err := os.MkdirTemp("", "spawnguard-stage-")
+	if err != nil {
+		return "", err
+	}
+	s := Stage{dir: dir, manifest: manifest{Version: formatVersion, Temporary: true}}
+	if err := s.save(); err != nil {
+		return "", errors.Join(err, Remove(dir))
+	}
+	return dir, nil
+}
+
+// Remove deletes a directory, with whatever modes a command left in it.
+func Remove(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}
+
+func open(dir string, create bool) (*Stage, error) {
+	s := &Stage{}
+	var err error
+	if s.dir, err = resolve(dir); err != nil {
+		return nil, fmt.Errorf("stage: %w", err)
+	}
+	if s.lock, err = os.OpenFile(s.dir, os.O_RDONLY|unix.O_DIRECTORY, 0); err != nil {
+		return nil, fmt.Errorf("stage: %w", err)
+	}
+	if err := s.load(create); err != nil {
+		return nil, errors.Join(fmt.Errorf("stage %s: %w", dir, err), s.unlock())
+	}
+	return s, nil
+}
+
+func resolve(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+func (s *Stage) load(create bool) error {
+	if err := unix.Flock(int(s.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		return errors.New("in use by another run, diff or apply; wait for that to end")
+	} else if err != nil {
+		return fmt.Errorf("locking: %w", err)
+	}
+	s.loans.path = filepath.Join(s.dir, "loans")
+	data, err := os.ReadFile(filepath.Join(s.dir, manifestName))
+	if errors.Is(err, fs.ErrNotExist) {
+		if create {
+			return s.initialise()
+		}
+		return errors.New("not a stage; spawnguard run --stage DIR makes one")
+	} else if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, &s.manifest); err != nil || s.Version < 1 {
+		return fmt.Errorf("not a stage, or its %s is damaged", manifestName)
+	}
+	if s.Version > formatVersion {
+		return fmt.Errorf("has format %d, and this spawnguard reads up to %d; use a newer one", s.Version, formatVersion)
+	}
+	for i, l := range s.Layers {
+		if l == nil || !filepath.IsAbs(l.Root) || strings.Contains(l.File, "/") {
+			return fmt.Errorf("layer %d in %s is damaged", i, manifestName)
+		}
+		l.dir = s.layerDir(i)
+	}
+	return s.loans.repay()
+}
+
+func (s *Stage) initialise() error {
+	names, _ := s.lock.Readdirnames(2)
+	if slices.ContainsFunc(names, func(name string) bool { return name != manifestName+newSuffix }) {
+		return errors.New("not a stage and not empty; name a new directory")
+	}
+	s.Version = formatVersion
+	if err := s.save(); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(s.dir, ".gitignore"), []byte("*\n"), 0o600)
+}
+
+func (s *Stage) layerDir(index int) string {
+	return filepath.Join(s.dir, "layers", strconv.Itoa(index))
+}
+
+func (s *Stage) save() error {
+	data, err := json.MarshalIndent(s.manifest, "", "  ")
+	if err != nil {
+		return err
+	}
+	return s.replaceFile(filepath.Join(s.dir, manifestName), append(data, '\n'))
+}
+
+func (s *Stage) replaceFile(path string, data []byte) error {
+	flags := os.O_WRONLY | os.O_CREATE | os.O_TRUNC | unix.O_NOFOLLOW
+	if !s.Temporary {
+		flags |= os.O_SYNC
+	}
+	file, err := os.OpenFile(path+newSuffix, flags, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(path+newSuffix, path)
+}
+
+// Dir returns the stage's absolute path, free of symlinks.
+func (s *Stage) Dir() string { return s.dir }
+
+// Layer returns the overlay's directories for one of the roots given to Begin.
+// For a root that is a file, upper is a copy to mount in its place, and work is
+// empty.
+func (s *Stage) Layer(root string) (upper, work string) {
+	l := s.find(root)
+	switch {
+	case l == nil:
+		return "", ""
+	case l.File != "":
+		return filepath.Join(l.upper(), l.File), ""
+	}
+	return l.upper(), l.work()
+}
+
+func (s *Stage) find(root string) *layer {
+	for _, l := range s.Layers {
+		if l.target() == root {
+			return l
+		}
+	}
+	return nil
+}
+
+// Close ends the use of the stage.
+func (s *Stage) Close() error {
+	for _, l := range s.Layers {
+		// Overlayfs leaves a directory of mode 000, on which rm -r would stumble.
+		_ = Remove(filepath.Join(l.work(), "work"))
+	}
+	return errors.Join(s.loans.repay(), s.unlock())
+}
+
+func (s *Stage) unlock() error {
+	// A child between fork and exec would keep the lock past a mere close.
+	_ = unix.Flock(int(s.lock.Fd()), unix.LOCK_UN)
+	return s.lock.Close()
+}
+
+// within reports whether path is dir or lies in it. Both are clean.
+func within(path, dir string) bool {
+	return path == dir || dir == "/" || dir == "." || strings.HasPrefix(path, dir+"/")
+}
