@@ -174,4 +174,3 @@ func appendEnv(env, entries []string) []string {
 	}
 	return env
 }
-

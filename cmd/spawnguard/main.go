@@ -38,6 +38,9 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		// One subcommand a line.
+		newPolicyCommand(),
+		newLogCommand(),
+		newWrapCommand(),
 		newDiffCommand(),
 		newApplyCommand(),
 		newSiblingCommand("mcp", "Serve guarded commands over MCP (runs spawnguard-mcp)"),

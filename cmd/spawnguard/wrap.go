@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spawnguard/spawnguard/internal/jsonc"
+	"github.com/spawnguard/spawnguard/internal/wrap"
+)
+
+// maxClientConfigMiB is generous, since some clients keep history in that file.
+const maxClientConfigMiB = 32
+
+func newWrapCommand() *cobra.Command {
+	var options wrap.Options
+	var write bool
+	command := &cobra.Command{
+		Use:   "wrap [flags] CONFIG.json",
+		Short: "Confine the stdio servers in an MCP client's configuration",
+		Long: `Print an MCP client's configuration with each stdio server started by
+"spawnguard run", and list each server's grants on stderr. A server gets its own
+code, its "env" and what the flags name. An npx or uvx server also gets its
+registry and a cache.`,
+		Example: `  spawnguard wrap --ro ~/notes .mcp.json
+  spawnguard wrap --server github --allow-host api.github.com --write ~/.cursor/mcp.json`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("wrap takes one configuration file")
+			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, args []string) error { return wrapConfig(args[0], options, write) },
+	}
+	flags := command.Flags()
+	flags.StringArrayVar(&options.ReadOnly, "ro", nil, "let the servers read `PATH`")
+	flags.StringArrayVar(&options.Writable, "rw", nil, "let the servers read and write `PATH`")
+	flags.StringArrayVar(&options.AllowHosts, "allow-host", nil, "let the servers reach `HOST[:PORT]`")
+	flags.StringArrayVar(&options.Servers, "server", nil, "wrap only the server of this `NAME`")
+	flags.BoolVar(&write, "write", false, "replace the file, keeping a backup")
+	return command
+}
+
+func wrapConfig(path string, options wrap.Options, write bool) (err error) {
+	if path, err = filepath.Abs(path); err != nil {
+		return err
+	}
+	if err := completeWrapOptions(&options); err != nil {
+		return err
+	}
+	old, err := jsonc.ReadFile(path, maxClientConfigMiB)
+	if err != nil {
+		return err
+	}
+	data, outcomes, err := wrap.Config(path, old, options)
+	if err != nil {
+		return err
+	}
+	for _, outcome := range outcomes {
+		sayOutcome(outcome)
+	}
+	switch {
+	case !write:
+		_, err = os.Stdout.Write(data)
+		return err
+	case bytes.Equal(data, old):
+		say("%s is unchanged", path)
+		return nil
+	}
+	backup, err := wrap.Replace(path, old, data)
+	if err == nil {
+		say("wrote %s; the old file is %s", path, backup)
+	}
+	return err
+}
+
+// completeWrapOptions finds now what would otherwise stop a server later, where
+// its client hides the message.
+func completeWrapOptions(options *wrap.Options) (err error) {
+	for _, paths := range [][]string{options.ReadOnly, options.Writable} {
+		for i, path := range paths {
+			if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+				return fmt.Errorf("cannot share %q: it does not exist", path)
+			}
+			if paths[i], err = filepath.Abs(path); err != nil {
+				return err
+			}
+		}
+	}
+	for _, host := range options.AllowHosts {
+		if host == "" || strings.ContainsAny(host, "/@, \t\r\n") {
+			return fmt.Errorf("--allow-host %q: give HOST or HOST:PORT", host)
+		}
+	}
+	// In full, because a desktop client's PATH is not the shell's.
+	options.Launcher, err = os.Executable()
+	return err
+}
+
+func sayOutcome(outcome wrap.Outcome) {
+	say("%s: %s", outcome.Name, outcome.State)
+	var out listing
+	hasNetwork := false
+	for i := 0; i+1 < len(outcome.Flags); i++ {
+		value := outcome.Flags[i+1]
+		switch flag := outcome.Flags[i]; flag {
+		case "--ro":
+			out.add("  reads", value)
+		case "--rw":
+			out.add("  writes", value)
+		case "--hide":
+			out.add("  hidden", value)
+		case "--socket":
+			out.add("  socket", value)
+		case "--cache":
+			out.add("  cache", value)
+		case "--allow-host", "--net":
+			out.add("  network", value)
+			hasNetwork = true
+		case "--env":
+			name, _, _ := strings.Cut(value, "=")
+			out.add("  variable", name)
+		}
+	}
+	if outcome.State == "wrapped" && !hasNetwork {
+		out.add("  network", "none")
+	}
+	out.add("  note", outcome.Notes...)
+	fmt.Fprint(os.Stderr, out.text.String())
+}
