@@ -61,13 +61,13 @@ func TestCompileNamesTheFault(t *testing.T) {
 	rules := func(text string) string { return `{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [` + text + `]}` }
 	const refuseRead = `{"names": ["read"], "action": "SCMP_ACT_ERRNO"`
 	for _, c := range []struct{ profile, want string }{
-		{"", "not JSON"},
-		{"{\n\n oops}", "line 3"},
+		{"", "empty"},
+		{"{\n\n oops}", "profile:3"},
 		{"{}", "no defaultAction"},
 		{"null", "no defaultAction"},
 		{"[]", "not a Docker or OCI"},
 		{strings.Repeat(" ", seccomp.MaxProfileBytes+1), "larger than"},
-		{strings.Repeat("[", seccomp.MaxProfileBytes), "brackets"},
+		{strings.Repeat("[", seccomp.MaxProfileBytes), "nested deeper"},
 		{`{"defaultAction": "ALLOW"}`, `unknown action "ALLOW"`},
 		{`{"defaultAction": "SCMP_ACT_NOTIFY"}`, "listener"},
 		{`{"defaultAction": "SCMP_ACT_ALLOW", "architectures": ["VAX"]}`, `"VAX"`},
@@ -83,6 +83,17 @@ func TestCompileNamesTheFault(t *testing.T) {
 			t.Errorf("%.80q: got %v, want an error with %q", c.profile, err, c.want)
 		}
 	}
+}
+
+func FuzzCompile(f *testing.F) {
+	f.Add(`{"defaultAction": "SCMP_ACT_ERRNO", "architectures": ["SCMP_ARCH_X86"], "syscalls": [{"names": ["socket"],
+		"action": "SCMP_ACT_ALLOW", "args": [{"index": 0, "value": 1, "op": "SCMP_CMP_LT"}], "includes": {"minKernel": "4.8"}}]}`)
+	f.Fuzz(func(t *testing.T, profile string) {
+		filter, err := seccomp.Compile([]byte(profile))
+		if err == nil && (len(filter) == 0 || len(filter)%unix.SizeofSockFilter != 0) {
+			t.Errorf("a filter of %d bytes", len(filter))
+		}
+	})
 }
 
 func BenchmarkInstallDocker(b *testing.B) { benchmarkInstall(b, mustCompile(b, dockerDefault(b))) }

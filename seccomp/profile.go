@@ -12,16 +12,14 @@ import (
 	docker "github.com/moby/profiles/seccomp"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	libseccomp "github.com/seccomp/libseccomp-golang"
-	"github.com/tailscale/hujson"
 	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/jsonc"
 )
 
 // maxRules bounds the time that libseccomp takes, which grows faster than the
 // number of rules. Docker's profile has about 450.
 const maxRules = 2048
-
-// maxBrackets bounds the depth to which the JSON parser recurses.
-const maxBrackets = 8 * maxRules
 
 // parseProfile returns the rules of a profile that apply on this kernel to a
 // process with no capabilities.
@@ -29,14 +27,12 @@ func parseProfile(text []byte) (*specs.LinuxSeccomp, error) {
 	if len(text) > MaxProfileBytes {
 		return nil, fmt.Errorf("the profile is larger than %d bytes", MaxProfileBytes)
 	}
-	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
-		return nil, fmt.Errorf("the profile opens more than %d brackets", maxBrackets)
-	}
-	// The newline ends a comment on the last line, in a copy that hujson may change.
-	text, err := hujson.Standardize(append(bytes.Clone(bytes.TrimPrefix(text, []byte("\ufeff"))), '\n'))
+	document, err := jsonc.Parse("profile", text)
 	if err != nil {
-		return nil, fmt.Errorf("the profile is not JSON: %w", err)
+		return nil, err
 	}
+	document.Root.Standardize()
+	text = document.Root.Pack()
 	// Docker's reader ignores a misspelt key, such as that of a rule's conditions,
 	// and crashes on a null rule.
 	var strict docker.Seccomp

@@ -21,6 +21,11 @@ add_program() {
 	done
 }
 
+# add_module copies a module of the guest's kernel, to be loaded at boot.
+add_module() {
+	find "$checkout/.cache/kernel" -name "$1.ko*" -exec install -D -t "$root/modules" {} +
+}
+
 umask 022
 mkdir -p "$root"/{usr/{bin,sbin,lib,lib64,local/bin},dev,etc,proc,root,run,sys,tmp,var/tmp,home/nobody,tests}
 ln -s usr/{bin,sbin,lib,lib64} "$root"
@@ -31,6 +36,8 @@ install "$checkout/bin/spawnguard" "$root/usr/local/bin/"
 printf '%s\n' root:x:0:0::/root:/bin/sh nobody:x:65534:65534::/home/nobody:/bin/sh >"$root/etc/passwd"
 printf '%s\n' root:x:0: nogroup:x:65534: >"$root/etc/group"
 echo '127.0.0.1 localhost' >"$root/etc/hosts"
+
+add_module overlay
 
 install "$1" "$root/tests/binary"
 [[ ! -d testdata ]] || cp -r testdata "$root/tests/"
