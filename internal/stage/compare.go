@@ -37,6 +37,7 @@ type comparison struct {
 	stage        *Stage
 	live, staged *tree
 	began        baseline // nil in a temporary stage
+	inRepository bool     // the root is a git directory, under whatever name
 
 	changes []*change        // parents before their children
 	settled map[string]state // staged paths that equal the real ones
@@ -62,6 +63,9 @@ func (s *Stage) compare(l *layer) (_ *comparison, err error) {
 	if c.staged, err = openTree(l.upper()); err != nil {
 		return nil, err
 	}
+	head, _ := c.live.stat("HEAD")
+	objects, _ := c.live.stat("objects")
+	c.inRepository = head.isRegular() && objects.isDir()
 	return c, c.visit(path.Join(".", l.File), false)
 }
 
@@ -142,7 +146,7 @@ func (c *comparison) judge(name string, from, to state) {
 		}
 		untouched = began.permissions() == from.permissions()
 	}
-	if c.isProtected(name, to) {
+	if c.isProtected(name, from, to) {
 		err = ErrProtected
 	} else if !untouched {
 		err = ErrConflict
@@ -150,17 +154,22 @@ func (c *comparison) judge(name string, from, to state) {
 	c.changes = append(c.changes, &change{name, from, to, err})
 }
 
-// isProtected judges by the whole path, as the root may be a .git directory,
+// isProtected judges by the whole path, as the root may be a git directory,
 // unless the root is itself protected and was opened by being named.
-func (c *comparison) isProtected(name string, to state) bool {
-	if !protected.Within(c.target()[1:]) {
-		name = path.Join(c.Root, name)[1:]
-	} else if c.File != "" {
+func (c *comparison) isProtected(name string, from, to state) bool {
+	switch opened := protected.Within(path.Join(c.target(), "entry")); {
+	case opened && c.File != "":
 		return false
+	case c.inRepository:
+		name = path.Join(".git", name)
+	case !opened:
+		name = path.Join(c.Root, name)
 	}
-	// These would lead git to hooks and configuration under other names.
-	redirects := (path.Base(name) == ".git" && to.hasContent()) || (inGitDir(name) && to.isSymlink())
-	return redirects || protected.Within(name)
+	// A link would give protected files other names, under which they could be written.
+	if to.isSymlink() && (inGitDir(name) || path.Base(name) == ".config") {
+		return true
+	}
+	return protected.Within(name) && (path.Base(name) != ".git" || from.hasContent() || to.hasContent())
 }
 
 func inGitDir(name string) bool {

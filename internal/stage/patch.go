@@ -36,11 +36,15 @@ func show(dir string, w io.Writer, write func(*Review, io.Writer) error) error {
 
 // WritePatch writes a patch that git apply takes. What such a patch cannot hold
 // comes first, on lines that start with "#".
-func (r *Review) WritePatch(w io.Writer) error { return r.write(patchWriter{bufio.NewWriter(w), false}) }
+func (r *Review) WritePatch(w io.Writer) error {
+	return r.write(patchWriter{bufio.NewWriter(w), false})
+}
 
 // WritePreview writes the patch for reading: binary content is left out, and
 // control characters are escaped.
-func (r *Review) WritePreview(w io.Writer) error { return r.write(patchWriter{bufio.NewWriter(w), true}) }
+func (r *Review) WritePreview(w io.Writer) error {
+	return r.write(patchWriter{bufio.NewWriter(w), true})
+}
 
 type patchWriter struct {
 	*bufio.Writer // keeps its first error for Flush
