@@ -1,7 +1,6 @@
 package cgroup
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -13,6 +12,14 @@ import (
 )
 
 const mountPoint = "/sys/fs/cgroup"
+
+// unavailable says why a limit cannot be enforced, and what to do about it.
+type unavailable struct{ cause, fix string }
+
+func (u unavailable) Error() string { return u.cause + ": " + u.fix }
+
+// Explain gives the two parts, for "spawnguard doctor".
+func (u unavailable) Explain() (cause, fix string) { return u.cause, u.fix }
 
 // A parent is a cgroup in which this process may make leaves.
 type parent struct {
@@ -60,11 +67,11 @@ func findParent(needsLimits, askSystemd bool) (parent, error) {
 func search(e effort) (parent, error) {
 	var mount unix.Statfs_t
 	if unix.Statfs(mountPoint, &mount) != nil || mount.Type != unix.CGROUP2_SUPER_MAGIC {
-		return parent{}, errors.New("cgroup v2 is not mounted at " + mountPoint +
-			": boot with systemd.unified_cgroup_hierarchy=1, or mount cgroup2 there")
+		return parent{}, unavailable{"cgroup v2 is not mounted at " + mountPoint,
+			"boot with systemd.unified_cgroup_hierarchy=1, or mount cgroup2 there"}
 	}
 	if mount.Flags&unix.ST_RDONLY != 0 {
-		return parent{}, errors.New(mountPoint + " is read-only: set the limits on the container, or give it a writable cgroup")
+		return parent{}, unavailable{mountPoint + " is read-only", "set the limits on the container, or give it a writable cgroup"}
 	}
 	own, err := ownGroup()
 	if err != nil {
@@ -75,8 +82,8 @@ func search(e effort) (parent, error) {
 	case err == nil:
 		return p, nil
 	case unix.Access("/run/systemd/system", unix.F_OK) != nil:
-		return parent{}, fmt.Errorf("%w: start spawnguard in a child of a cgroup that belongs to uid %d and has the "+
-			"memory, cpu and pids controllers", err, os.Geteuid())
+		return parent{}, unavailable{err.Error(), fmt.Sprintf("start spawnguard in a child of a cgroup that belongs to uid %d, "+
+			"holds no process itself, and has the memory, cpu and pids controllers", os.Geteuid())}
 	case e == askForScope:
 		if own, err = enterScope(own); err == nil {
 			p, err = claim(own)
@@ -85,7 +92,7 @@ func search(e effort) (parent, error) {
 			return p, nil
 		}
 	}
-	return parent{}, fmt.Errorf("%w: %s", err, systemdAdvice())
+	return parent{}, unavailable{err.Error(), systemdAdvice()}
 }
 
 func ownGroup() (group, error) {
@@ -98,7 +105,7 @@ func ownGroup() (group, error) {
 			return group(path.Join(mountPoint, strings.TrimSuffix(own, "\n"))), nil
 		}
 	}
-	return "", errors.New("this process's cgroup is not under " + mountPoint + ": mount cgroup2 in its cgroup namespace")
+	return "", unavailable{"this process's cgroup is not under " + mountPoint, "mount cgroup2 there in its cgroup namespace"}
 }
 
 // searchFrom tries the cgroups above own first, since they need no process to move.

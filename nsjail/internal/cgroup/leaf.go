@@ -128,9 +128,10 @@ func (l *Leaf) limit(limits Limits, parent parent) error {
 		}
 	}
 	if lacking != nil {
-		l.unenforced = fmt.Errorf("no %s limit, as %s was not given that controller: add it to Delegate= of the unit "+
-			"(user@.service for a user's), or to cgroup.subtree_control of the cgroup above",
-			strings.Join(lacking, " or "), parent.group)
+		l.unenforced = unavailable{
+			fmt.Sprintf("no %s limit, as %s was not given that controller", strings.Join(lacking, " or "), parent.group),
+			"add it to Delegate= of the unit (user@.service for a user's), or to cgroup.subtree_control of the cgroup above",
+		}
 	}
 	return nil
 }
@@ -148,7 +149,7 @@ func (l *Leaf) limitMemory(limits Limits) error {
 		return err
 	}
 	if info := new(unix.Sysinfo_t); unix.Sysinfo(info) != nil || info.Totalswap > 0 {
-		l.unenforced = errors.New("swap is not accounted, so it gets round the memory limit: boot with swapaccount=1")
+		l.unenforced = unavailable{"swap is not accounted, so it gets round the memory limit", "boot with swapaccount=1"}
 	}
 	return nil
 }
