@@ -182,21 +182,15 @@ func sweepCaches(projects string) {
 }
 
 // DropCache gives a Spec from [Policy.Spec] a cache that passes with the sandbox
-// in place of the project's. Call it on setting Stage, or the cache's changes
-// are staged along with the project's. It changes no slice in place.
+// in place of the project's, so that a staged run leaves nothing for later ones.
+// It changes no slice in place.
 func DropCache(spec *nsjail.Spec) {
-	i := slices.IndexFunc(spec.Writable, func(path string) bool {
-		return strings.HasSuffix(filepath.Dir(filepath.Dir(path)), "/spawnguard/"+projectsName)
-	})
-	if i < 0 {
-		return
+	for _, cache := range spec.Caches {
+		spec.AllowExec = slices.DeleteFunc(slices.Clone(spec.AllowExec), func(path string) bool { return path == cache })
+		spec.Env = slices.Clone(spec.Env)
+		for i, entry := range spec.Env {
+			spec.Env[i] = strings.Replace(entry, "="+cache, "="+passingCache, 1)
+		}
 	}
-	cache := spec.Writable[i]
-	isCache := func(path string) bool { return path == cache }
-	spec.Writable = slices.DeleteFunc(slices.Clone(spec.Writable), isCache)
-	spec.AllowExec = slices.DeleteFunc(slices.Clone(spec.AllowExec), isCache)
-	spec.Env = slices.Clone(spec.Env)
-	for i, entry := range spec.Env {
-		spec.Env[i] = strings.Replace(entry, "="+cache, "="+passingCache, 1)
-	}
+	spec.Caches = nil
 }

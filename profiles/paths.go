@@ -1,6 +1,7 @@
 package profiles
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -89,12 +90,10 @@ func holdsHome(dir string) bool {
 	return dir == "/" || within(realPath(homeDir()), dir)
 }
 
-// realPath resolves symlinks where it can.
+// realPath resolves the symlinks of an absolute path, if it exists.
 func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil && path != "" {
-		return resolved
-	}
-	return path
+	resolved, _, _ := follow(path, nil)
+	return cmp.Or(resolved, path)
 }
 
 // realPaths also takes relative paths from the working directory.

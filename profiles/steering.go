@@ -40,6 +40,17 @@ const maxSymlinks = 40
 // follow resolves the absolute path, but stops at a symlink that lies in the
 // workspace and returns that instead.
 func follow(path string, workspace []string) (resolved, link string, err error) {
+	if !filepath.IsAbs(path) {
+		return "", "", unix.ENOENT
+	}
+	// Most paths have no symlink, or do not exist, and one call can tell.
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err == nil {
+		_ = unix.Close(fd)
+		return filepath.Clean(path), "", nil
+	} else if err == unix.ENOENT {
+		return "", "", err
+	}
 	resolved = "/"
 	for rest, links := path, 0; rest != ""; {
 		var name string

@@ -79,13 +79,13 @@ func addToolchains(spec *nsjail.Spec, cacheName string) {
 	owner := cacheOwner{name: cacheName}
 	if realHome := realPath(g.home); (spec.Dir != "" || !spec.NamedOnly) && dir != "/" && !within(realHome, dir) {
 		project := projectOf(dir, realHome)
-		owner.readOnly = spec.NamedOnly || withinAny(dir, realPaths(spec.ReadOnly))
-		owner.readOnly = owner.readOnly && cacheName == "" && !withinAny(dir, g.workspace)
 		if cacheName == "" {
 			owner.project = project
+			owner.readOnly = (spec.NamedOnly || withinAny(dir, realPaths(spec.ReadOnly))) && !withinAny(dir, g.workspace)
 		}
 		g.workspace = append(g.workspace, cmp.Or(project, dir))
 	}
+	owner.readOnly = owner.readOnly || spec.Stage != ""
 	searchPath := spec.SearchPath
 	if searchPath == nil {
 		searchPath = pathDirectories(os.Getenv("PATH"))
@@ -113,10 +113,10 @@ func (g *granter) grant(wanted needs, searchPath []string, owner cacheOwner) {
 	for _, dir := range searchPath {
 		g.shareInstallation(dir)
 	}
-	// A staged cache would fill the diff, and another user could not write it.
-	if wanted&needsCache != 0 && g.spec.Stage == "" && g.spec.User == nil {
+	// Another user could not write the caller's cache.
+	if wanted&needsCache != 0 && g.spec.User == nil {
 		if g.cache = g.openCache(owner); g.cache != "" {
-			g.spec.Writable = append(g.spec.Writable, g.cache)
+			g.spec.Caches = append(g.spec.Caches, g.cache)
 		}
 	}
 	for _, t := range toolchains {
@@ -188,9 +188,6 @@ func isSystemPath(path string) bool {
 // outside returns the real path of something that exists and that neither lies
 // in the workspace, nor is reached through it, nor was hidden. Otherwise "".
 func (g *granter) outside(path string) string {
-	if !filepath.IsAbs(path) || !exists(path) {
-		return ""
-	}
 	resolved, _, _ := follow(path, g.workspace)
 	if withinAny(resolved, g.workspace) || withinAny(resolved, g.hidden) {
 		return ""

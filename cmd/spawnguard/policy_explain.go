@@ -111,6 +111,7 @@ func describeSpec(out *listing, spec nsjail.Spec) {
 	out.add("directory", spec.Dir)
 	out.add("read-only", append(spec.ReadOnly, "the system directories, and the toolchains of "+strings.Join(spec.SearchPath, ":"))...)
 	out.add("writable", append(spec.Writable, "a private /tmp and an empty home")...)
+	out.add("cache", spec.Caches...)
 	out.add("hidden", spec.Hidden...)
 	out.add("protected", spec.Protected...)
 	out.add("sockets", spec.Sockets...)

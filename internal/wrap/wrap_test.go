@@ -1,0 +1,165 @@
+package wrap
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const launcher = "/usr/local/bin/spawnguard"
+
+// newHome makes a home directory with executable files, whose text follows a
+// space, and empties the environment.
+func newHome(t testing.TB, files ...string) string {
+	home := realPath(t.TempDir())
+	for _, entry := range os.Environ() {
+		name, _, _ := strings.Cut(entry, "=")
+		t.Setenv(name, "")
+	}
+	t.Setenv("HOME", home)
+	t.Setenv("PATH", "/usr/bin:/bin")
+	for _, file := range files {
+		name, text, _ := strings.Cut(file, " ")
+		path := filepath.Join(home, name)
+		if os.MkdirAll(filepath.Dir(path), 0o755) != nil || os.WriteFile(path, []byte(text), 0o755) != nil {
+			t.Fatal("cannot write", path)
+		}
+	}
+	return home
+}
+
+func TestOnlyTheCommandAndItsArgumentsChange(t *testing.T) {
+	home := newHome(t)
+	const before = `{
+  // mine
+  "z": 12345678901234567890.0, "a": "<\u00e9>",
+  "mcpServers": {
+    "remote": { "url": "https://example.com/mcp" },
+    "line": { "command": "cat", "args": ["-u"], "env": { "TOKEN": "secret" }, "disabled": true },
+    "tall": {
+      "command": "cat", /* why */
+      "args": [
+        "-u", // unbuffered
+      ],
+    },
+    "bare": {
+      "command": "cat"
+    },
+    "own": { "command": "/opt/spawnguard-mcp" }
+  }
+} // end`
+	after := strings.NewReplacer(
+		`"cat", "args": [`, `"`+launcher+`", "args": ["run", "--named-only", "--env", "TOKEN", "--", "cat", `,
+		"\"cat\", /* why */\n      \"args\": [", `"`+launcher+"\", /* why */\n      \"args\": [\n        \"run\",\n        \"--named-only\",\n        \"--\",\n        \"cat\",",
+		"\"cat\"\n", `"`+launcher+"\",\n      \"args\": [\"run\", \"--named-only\", \"--\", \"cat\"]\n",
+	).Replace(before)
+	for _, saved := range []func(string) string{
+		func(text string) string { return text },
+		func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") + "\r\n" },
+	} {
+		got, _, err := Config(home+"/c.json", []byte(saved(before)), Options{Launcher: launcher})
+		if err != nil || string(got) != saved(after) {
+			t.Fatalf("%v\n%s", err, got)
+		}
+		again, _, err := Config(home+"/c.json", got, Options{Launcher: "/moved/spawnguard", ReadOnly: []string{home}})
+		if err != nil || string(again) != string(got) {
+			t.Errorf("wrapped twice: %v\n%s", err, again)
+		}
+	}
+}
+
+func TestGrants(t *testing.T) {
+	home := newHome(t, "s/package.json", "s/dist/main.js", "t/package.json", "t/node_modules/x/cli.js", "lone.py", "tools/server", "notes/a",
+		"venv/pyvenv.cfg", "venv/bin/python", ".nvm/v/bin/npx", ".nvm/v/lib/x",
+		".npmrc registry=https://ann:secret@npm.example/all/\n@corp:registry=http://corp.example:81/")
+	const npm = "--allow-host npm.example:443 --env npm_config_registry=https://npm.example/all/"
+	for entry, want := range map[string]string{
+		`"command": "node", "args": ["~/s/dist/main.js", "~/notes", "~/lone.py"]`: "--ro ~/s",
+		`"command": "node", "args": ["~/t/node_modules/x/cli.js", "/"]`:           "--ro ~/t/node_modules",
+		`"command": "node", "args": ["dist/main.js"], "cwd": "~/s"`:               "--ro ~/s",
+		`"command": "cat", "args": ["~/lone.py"], "cwd": "~"`:                     "",
+		`"command": "~/venv/bin/python", "args": ["~/lone.py"]`:                   "--ro ~/venv --ro ~/lone.py",
+		`"command": "~/tools/server"`:                                             "--ro ~/tools/server",
+		`"command": "uv", "args": ["--directory", "~/s", "run", "x"]`:             "--ro ~/s",
+		`"command": "npx", "args": ["-y", "x"]`:                                   "--cache s " + npm,
+		`"command": "~/.nvm/v/bin/npx", "args": ["x"]`:                            "--cache s --ro ~/.nvm/v/bin --ro ~/.nvm/v/lib " + npm,
+		`"command": "npx", "args": ["@corp/x"]`:                                   "--cache s --allow-host corp.example:81 " + npm,
+		`"command": "npx", "env": {"npm_config_registry": "https://own.example"}`: "--cache s --allow-host own.example:443 --env npm_config_registry",
+		`"command": "uvx", "args": ["x"]`:                                         "--cache s --allow-host pypi.org:443 --allow-host files.pythonhosted.org:443",
+		`"command": "uvx", "args": ["--index-url=https://py.example/s", "x"]`:     "--cache s --allow-host py.example:443",
+	} {
+		text := strings.ReplaceAll(`{"servers": {"s": {`+entry+`}}}`, "~", home)
+		_, outcomes, err := Config(home+"/c.json", []byte(text), Options{Launcher: launcher})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.ReplaceAll(strings.Join(outcomes[0].Flags[1:], " "), home, "~"); got != want {
+			t.Errorf("%s\n got %s\nwant %s", entry, got, want)
+		}
+	}
+}
+
+func TestConfigurationInsideAGrantIsHidden(t *testing.T) {
+	home := newHome(t, "app/.mcp.json")
+	_, outcomes, err := Config(home+"/app/.mcp.json", []byte(`{"mcpServers": {"a": {"command": "cat"}, "b": {"command": "cat"}}}`),
+		Options{Launcher: launcher, Writable: []string{home + "/app"}, Servers: []string{"b"}})
+	if want := []string{"--named-only", "--rw", home + "/app", "--hide", home + "/app/.mcp.json"}; err != nil || len(outcomes) != 1 || !slices.Equal(outcomes[0].Flags, want) {
+		t.Errorf("%+v, %v", outcomes, err)
+	}
+}
+
+func TestBadConfigurations(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"other": 1}`:                                           `c.json has no "mcpServers" or "servers" object`,
+		"{\n\"mcpServers\": []}":                                 "c.json:2: the servers must be an object",
+		`{"mcpServers": {"a": {"command": ["x"]}}}`:              `"command" of "a" must be a string`,
+		`{"mcpServers": {"a": {"command": "x", "args": "-v"}}}`:  `"args" of "a" must be a list of strings`,
+		`{"mcpServers": {"a": {"command": "x", "env": ["A"]}}}`:  `"env" of "a" must be an object`,
+		`{"mcpServers": {"a": {"command": "x", "env": {"":1}}}}`: "no variable's name",
+	} {
+		if _, _, err := Config("/c.json", []byte(text), Options{Launcher: launcher}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestReplaceKeepsBackupsLinkAndMode(t *testing.T) {
+	home := newHome(t, "dotfiles/c.json one")
+	path := home + "/c.json"
+	if os.Symlink("dotfiles/c.json", path) != nil || os.Chmod(path, 0o640) != nil {
+		t.Fatal("cannot set up")
+	}
+	for _, step := range [][2]string{{"one", "two"}, {"two", "three"}} {
+		if _, err := Replace(path, []byte(step[0]), []byte(step[1])); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if _, err := Replace(path, []byte("stale"), []byte("lost")); err == nil {
+		t.Error("a file that had changed was replaced")
+	}
+	for name, want := range map[string]string{"dotfiles/c.json": "three", "c.json.bak": "one", "c.json.bak.1": "two"} {
+		data, _ := os.ReadFile(filepath.Join(home, name))
+		if info, err := os.Lstat(filepath.Join(home, name)); err != nil || string(data) != want || info.Mode() != 0o640 {
+			t.Errorf("%s = %q, %v, %v", name, data, info, err)
+		}
+	}
+	if entries, _ := os.ReadDir(home + "/dotfiles"); len(entries) != 1 || exists(path+".bak.2") {
+		t.Errorf("left behind: %v", entries)
+	}
+}
+
+func FuzzWrappingTwiceChangesNothing(f *testing.F) {
+	f.Add(`{"mcpServers":{"a":{"args":null,"command":"npx",},"b":{"command":"x"/**/,"command":"y"//` + "\n}}}")
+	f.Add(`{"projects":{"/p":{"mcpServers":{"a":{"command":"uvx","args":[/**/],"env":{"A":1}}}}}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		once, _, err := Config("/absent/c.json", []byte(text), Options{Launcher: launcher})
+		if err != nil {
+			return
+		}
+		if twice, _, err := Config("/absent/c.json", once, Options{Launcher: launcher}); err != nil || string(twice) != string(once) {
+			t.Errorf("%v\n once: %s\ntwice: %s", err, once, twice)
+		}
+	})
+}
