@@ -90,6 +90,9 @@ func (b *Builder) Assume(test *Node, from uint32) {
 		}
 		other = test.Kids[1]
 	}
+	if method == "match" && b.File.Language == JavaScript {
+ subject, other = other, subject
+}
 	switch method {
 	case "includes", "has", "Contains":
 		b.AssumeAmong(subject, other, from)

@@ -1,0 +1,239 @@
+package flow
+
+import (
+	"slices"
+
+	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
+)
+
+// Limits on a walk. Past them, a call counts as one of an unknown function.
+const (
+	maxCallDepth = 8
+	bodySteps    = 4000 // inside a function that is called
+	sideSteps    = 400  // for a question asked on the way
+	maxGuesses   = 48   // methods of one name
+)
+
+// callees returns the functions, classes and library functions that a call may
+// call. If it finds none, a method is taken to be any of the project's methods
+// of that name.
+func (t *tracer) callees(call *ir.Node, in *frame) (found []origin) {
+	if slices.Contains(t.resolving, call) || len(t.resolving) > 64 {
+		return nil
+	}
+	t.resolving = append(t.resolving, call)
+	t.within(sideSteps, func() { found = t.trace(callee, call.Kids[0], state{frame: in}) })
+	t.resolving = t.resolving[:len(t.resolving)-1]
+	found = slices.DeleteFunc(found, func(o origin) bool {
+		return o.kind != library && !o.is(ir.Function) && !o.is(ir.Class)
+	})
+	if len(found) > 0 {
+		return found
+	}
+	for _, method := range t.methodsLike(call) {
+		found = append(found, origin{node: &ir.Node{Op: ir.Function, In: method}})
+	}
+	return found
+}
+
+// constructors returns the functions that run when a class is called.
+func (t *tracer) constructors(class origin) []origin {
+	name := "constructor"
+	if class.node.In.File.Language == ir.Python {
+		name = "__init__"
+	}
+	return slices.DeleteFunc(t.what(member(class.node, name), class.state), func(o origin) bool { return !o.is(ir.Function) })
+}
+
+func (t *tracer) call(n *ir.Node, s state) {
+	if t.goal == schema {
+		t.schemaCall(n, s)
+		return
+	}
+	if !t.firstVisit(n.Kids[0], s.reading("()")) || t.validated(n, s) {
+		return
+	}
+	callees := t.callees(n, s.frame)
+	if len(callees) == 0 {
+		t.method(n, "", s)
+	}
+	for _, target := range callees {
+		switch {
+		case target.kind == library:
+			t.libraryCall(n, target.api, s)
+		case target.is(ir.Class):
+			t.construct(n, target, s)
+		default:
+			t.enter(n, target, s)
+		}
+	}
+}
+
+// into returns the frame for a call, or nil if the walk should stay out of it.
+func into(call *ir.Node, target origin, caller *frame) *frame {
+	f := &frame{fn: target.node.In, call: call, caller: caller, outer: target.frame}
+	if caller != nil {
+		f.depth = caller.depth + 1
+	}
+	for outer := caller; outer != nil; outer = outer.caller {
+		if outer.call == call {
+			return nil
+		}
+	}
+	if f.depth >= maxCallDepth {
+		return nil
+	}
+	return f
+}
+
+// enter follows what a function returns to a call.
+func (t *tracer) enter(call *ir.Node, target origin, s state) {
+	inner := s
+	if inner.frame = into(call, target, s.frame); inner.frame == nil {
+		t.derived(call, s, call.Args()...)
+		return
+	}
+	fn := target.node.In
+	if t.goal != callee && fn.Name != "" {
+		inner.trail = &step{returned, call, fn.Name, s.trail}
+	}
+	if len(fn.Returns) == 0 || !t.within(bodySteps, func() { t.followAll(fn.Returns, inner) }) {
+		t.derived(call, s, call.Args()...)
+	}
+}
+
+func (t *tracer) construct(call *ir.Node, class origin, s state) {
+	constructors := t.constructors(class)
+	for _, constructor := range constructors {
+		inner := s
+		inner.frame = into(call, constructor, s.frame)
+		t.follow(class.node, inner)
+	}
+	if len(constructors) > 0 {
+		return
+	}
+	// A data class: its arguments are its members.
+	key, rest := s.path.head()
+	if defs := class.node.Var.Fields[key]; defs != nil && defs[0].Value.Op == ir.Scalar && defs[0].Value.Text == "" {
+		t.stop(made, defs[0].Value, s) // declared to be a number
+		return
+	}
+	t.follow(class.node, s)
+	if t.goal != callee || rest != "" {
+		t.follow(keywords(call), s)
+		t.followAll(positional(call.Args()), s.at(rest))
+	}
+}
+
+// libraryCall follows the result of a function from outside the project.
+func (t *tracer) libraryCall(call *ir.Node, api string, s state) {
+	args := call.Args()
+	switch effectOf(api) {
+	case keeps:
+		if len(args) == 0 {
+			t.follow(node(ir.List, call), s)
+		} else if isKeyword(args[0]) || api == "dict" {
+			t.follow(node(ir.Record, call, args...), s)
+		} else {
+			t.follow(args[0], s)
+		}
+	case keepsLast:
+		t.followAll(args[max(len(args)-1, 0):], s)
+	case makesMap:
+		t.follow(node(ir.List, call), s)
+		if key, rest := s.path.head(); len(args) > 0 && (s.path == "" || isIndex(key)) {
+			if s.path != "" {
+				s = s.at(rest).reading("1").reading(ir.AnyKey)
+			}
+			t.follow(args[0], s)
+		}
+	case loads:
+		for _, name := range t.what(node(ir.Either, call, args...), s) {
+			if name.is(ir.String) {
+				module := node(ir.Import, call)
+				module.Text = name.node.Text
+				t.follow(module, s)
+			} else {
+				t.stop(unknown, call, s)
+			}
+		}
+	case cleans:
+		t.stop(made, node(ir.Scalar, call), s)
+	case quotes:
+		if t.goal == shellText && s.quotes == 0 {
+			t.stop(made, call, s)
+		} else {
+			t.rewritten(call, s, args)
+		}
+	case doubleQuotes:
+		s.quotes = '"'
+		t.rewritten(call, s, args)
+	case rewrites:
+		if !t.isCleansing(call, api, s) {
+			t.rewritten(call, s, args)
+		}
+	case fetches:
+		if t.wantsText() {
+			t.stop(unknown, call, s)
+		} else {
+			t.external(call, api+"()", s)
+		}
+	case notKnown:
+		t.method(call, api, s)
+	}
+}
+
+// rewritten handles text that is made of its inputs and nothing else.
+func (t *tracer) rewritten(call *ir.Node, s state, inputs []*ir.Node) {
+	if !t.wantsText() {
+		t.stop(unknown, call, s)
+		return
+	}
+	t.ends++
+	for _, input := range inputs {
+		t.part(input, s.at(""))
+	}
+}
+
+// method follows the result of a call that is known by its method's name, if at all.
+func (t *tracer) method(call *ir.Node, api string, s state) {
+	receiver, name := call.Method()
+	inputs := call.Args()
+	if receiver != nil {
+		inputs = append([]*ir.Node{receiver}, inputs...)
+	}
+	effect := effectOfMethod(name)
+	switch {
+	case effect == cleans:
+		t.stop(made, node(ir.Scalar, call), s)
+	case effect == keeps:
+		t.follow(receiver, s)
+	case effect == joins:
+		spread := node(ir.List, call)
+		for _, input := range inputs {
+			spread.Kids = append(spread.Kids, node(ir.Spread, input, input))
+		}
+		t.follow(spread, s)
+	case effect == picks:
+		key := ir.AnyKey
+		if len(inputs) > 1 && inputs[1].Op == ir.String && call.In.File.Language == ir.Python {
+			key = inputs[1].Text
+		}
+		t.part(receiver, s.reading(key))
+		t.followAll(inputs[min(2, len(inputs)):], s)
+	case effect == pairs:
+		pair := node(ir.List, call, node(ir.Keys, call, receiver), member(receiver, ir.AnyKey))
+		t.follow(node(ir.List, call, pair).With(ir.Appended), s)
+	case effect == rewrites:
+		if name == "join" {
+			s.blame = s.blame.building()
+		}
+		if !t.isCleansing(call, api, s) {
+			t.rewritten(call, s, inputs)
+		}
+	case api != "" && !t.wantsText():
+		t.external(call, api+"()", s)
+	default:
+		t.derived(call, s, inputs...)
+	}
+}

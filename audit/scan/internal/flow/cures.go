@@ -1,0 +1,158 @@
+package flow
+
+import (
+	"regexp/syntax"
+	"slices"
+	"strings"
+
+	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
+)
+
+// What makes text safe for a shell, besides a library's quoting.
+
+// operators are the characters with which text can start a command of its own.
+const operators = ";&|$`()<>\n'\"\\"
+
+// quotesAfter returns the quote that a shell has open after reading text.
+func quotesAfter(open byte, text string) byte {
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\' && open != '\'':
+			i++
+		case c == open:
+			open = 0
+		case open == 0 && (c == '\'' || c == '"'):
+			open = c
+		}
+	}
+	return open
+}
+
+// only returns the one literal that n can be, or nil.
+func (t *tracer) only(n *ir.Node, s state) *ir.Node {
+	if origins := t.what(n, s); len(origins) == 1 && (origins[0].is(ir.String) || origins[0].is(ir.Regexp)) {
+		return origins[0].node
+	}
+	return nil
+}
+
+// pattern parses a regular expression of the scanned program, and returns it
+// with its flags. It returns nil for syntax that Go does not share.
+func pattern(literal *ir.Node) (*syntax.Regexp, string) {
+	source, flags := literal.Text, ""
+	if end := strings.LastIndexByte(source, '/'); literal.Op == ir.Regexp && end > 0 {
+		source, flags = source[1:end], source[end+1:]
+	}
+	parsed, err := syntax.Parse(strings.Replace(source, `\Z`, `\z`, 1), syntax.Perl)
+	if err != nil {
+		return nil, ""
+	}
+	return parsed, flags
+}
+
+// admits reports whether any part of a pattern can match c.
+func admits(re *syntax.Regexp, c rune) bool {
+	switch re.Op {
+	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+		return true
+	case syntax.OpLiteral:
+		return slices.Contains(re.Rune, c)
+	case syntax.OpCharClass:
+		for bounds := range slices.Chunk(re.Rune, 2) {
+			if bounds[0] <= c && c <= bounds[1] {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(re.Sub, func(sub *syntax.Regexp) bool { return admits(sub, c) })
+}
+
+// passesCheck reports whether a test that the program made leaves a value harmless.
+func (t *tracer) passesCheck(n *ir.Node, s state) bool {
+	if n.Op == ir.Among {
+		collection := n.Kids[1]
+		if !t.hasFixedKeys(collection, s) {
+			return false
+		}
+		return all(t.what(collection, s), func(o origin) bool {
+			return o.is(ir.Record) || len(t.trace(text, o.node, o.state)) == 0
+		})
+	}
+	literal := t.only(n.Kids[1], s)
+	if literal == nil || t.goal != shellText {
+		return false
+	}
+	re, flags := pattern(literal)
+	if re == nil || strings.Contains(flags, "m") || strings.ContainsFunc(operators, func(c rune) bool { return admits(re, c) }) {
+		return false
+	}
+	return n.Is(ir.Whole) || re.Op == syntax.OpConcat && re.Sub[0].Op == syntax.OpBeginText && re.Sub[len(re.Sub)-1].Op == syntax.OpEndText
+}
+
+// isCleansing reports whether a call replaces what is dangerous where its result
+// lands, and if so ends the route.
+func (t *tracer) isCleansing(call *ir.Node, api string, s state) bool {
+	if t.goal != shellText {
+		return false
+	}
+	replaced, with, ok := t.replacement(call, api, s)
+	if !ok {
+		return false
+	}
+	replacesAll := func(chars string) bool { return !strings.ContainsFunc(chars, func(c rune) bool { return !replaced(c) }) }
+	plain := !strings.ContainsAny(with, operators)
+	cleansing := plain && replacesAll(operators)
+	switch s.quotes {
+	case '\'':
+		cleansing = replaced('\'') && (plain || with == `'\''` || with == `'"'"'`)
+	case '"':
+		cleansing = replacesAll("\"$`\\") && (plain || with == `\$&` || with == `\$1` || with == `\\\1`)
+	}
+	if cleansing {
+		t.stop(made, call, s)
+	}
+	return cleansing
+}
+
+// replacement recognises a call that replaces every occurrence of some
+// characters with one constant.
+func (t *tracer) replacement(call *ir.Node, api string, s state) (replaced func(rune) bool, with string, ok bool) {
+	receiver, name := call.Method()
+	args := call.Args()
+	var old, fresh *ir.Node
+	isPattern, everywhere := false, true
+	switch {
+	case api == "strings.ReplaceAll" && len(args) == 3, api == "strings.Replace" && len(args) == 4 && args[3].Op == ir.Scalar && args[3].Text == "":
+		old, fresh = args[1], args[2]
+	case api == "re.sub" && len(args) == 3:
+		old, fresh, isPattern = args[0], args[1], true
+	case name == "ReplaceAllString" && len(args) == 2:
+		old, fresh, isPattern = receiver, args[1], true
+	case name == "sub" && len(args) == 2:
+		old, fresh, isPattern = receiver, args[0], true
+	case (name == "replace" || name == "replaceAll") && len(args) == 2:
+		old, fresh = args[0], args[1]
+		everywhere = name == "replaceAll" || call.In.File.Language == ir.Python
+	case name == "join" && len(args) == 1:
+		if _, inner := receiver.Method(); inner != "split" || len(receiver.Args()) != 1 {
+			return nil, "", false
+		}
+		old, fresh = receiver.Args()[0], args[0]
+	default:
+		return nil, "", false
+	}
+	if old, fresh = t.only(old, s), t.only(fresh, s); old == nil || fresh == nil {
+		return nil, "", false
+	}
+	if old.Op == ir.String && !isPattern {
+		return func(c rune) bool { return old.Text == string(c) }, fresh.Text, everywhere
+	}
+	re, flags := pattern(old)
+	for re != nil && (re.Op == syntax.OpCapture || re.Op == syntax.OpPlus && !strings.Contains(fresh.Text, `\`)) {
+		re = re.Sub[0]
+	}
+	if re == nil || re.Op != syntax.OpCharClass && (re.Op != syntax.OpLiteral || len(re.Rune) != 1) {
+		return nil, "", false
+	}
+	return func(c rune) bool { return admits(re, c) }, fresh.Text, everywhere || strings.Contains(flags, "g")
+}

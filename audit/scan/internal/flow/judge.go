@@ -1,0 +1,316 @@
+package flow
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
+	"github.com/spawnguard/spawnguard/audit/scan/report"
+)
+
+// A Finding is a rule that a call breaks.
+type Finding struct {
+	Rule string
+	Call *ir.Node // the call to report
+	Sink *ir.Node // the call that starts the program: Call, or one inside it
+	Path []Step   // how a tool's argument gets there, if one does
+}
+
+// Limits on judging, which keep its time linear in the size of the source.
+const (
+	sinkSteps  = 50_000    // for one question about a call
+	fileSteps  = 4_000_000 // shared among a file's calls
+	maxPinning = 3         // levels of wrappers whose callers are judged one by one
+)
+
+// A judgement is the work on one call of a library.
+type judgement struct {
+	*tracer
+	call     *ir.Node
+	target   origin
+	launcher launcher
+	start    state
+	spare    int // steps left
+	findings []Finding
+	seen     map[findingKey]int
+}
+
+type findingKey struct {
+	rule string
+	call *ir.Node
+}
+
+func (t *tracer) judge(l link, steps int) []Finding {
+	j := &judgement{tracer: t, call: l.call, spare: steps, seen: map[findingKey]int{}}
+	j.start.blame = blame{site: l.call, arg: itemAt(l.call.Args(), 0)}
+	t.pinned = map[*ir.Func]*ir.Node{}
+	for _, j.target = range l.sinks {
+		j.launcher = launcherOf(j.target.api, l.call)
+		j.limits()
+		j.eachCaller()
+	}
+	return j.findings
+}
+
+// ask runs body with a new allowance of steps.
+func (j *judgement) ask(body func()) {
+	allowed := min(max(j.spare/2, sideSteps), sinkSteps)
+	j.restart(allowed)
+	body()
+	j.spare -= allowed - j.steps
+}
+
+// A launch is what a call was found to start.
+type launch struct {
+	line    []word   // the program and its arguments, or the one command
+	scripts []word   // the part of line that is a shell's script
+	shell   []origin // values of the shell option that turn it on
+}
+
+// eachCaller judges the call. If its form depends on what a wrapper is given,
+// each caller is judged apart: run("sh", ["-c", "ls"]) and run("git", ["-c", x])
+// do not add up to a shell that runs x.
+func (j *judgement) eachCaller() {
+	var l launch
+	j.ask(func() { l = j.describe() })
+	wrapper := j.crossed
+	callers := j.callers[wrapper]
+	if len(callers) == 0 || len(l.scripts)+len(l.shell) == 0 || len(j.pinned) == maxPinning || j.spare < len(callers)*sideSteps {
+		j.applyRules(l)
+		return
+	}
+	isHandler := slices.ContainsFunc(wrapper.Params, func(p ir.Parameter) bool { return j.inputs[p.Value] != nil })
+	if isHandler || j.escaped[wrapper] {
+		callers = append([]*ir.Node{nil}, callers...)
+	}
+	for _, j.pinned[wrapper] = range callers {
+		j.eachCaller()
+	}
+	delete(j.pinned, wrapper)
+}
+
+func (j *judgement) arg(index int, name string) []word {
+	if arg := argumentAt(j.call, index, name); arg != nil {
+		return []word{{node: arg, state: j.start}}
+	}
+	return nil
+}
+
+func (j *judgement) list(n *ir.Node) []word { return j.wordsOf(n, j.start, 0) }
+
+// options returns the arguments that may be an options object.
+func (j *judgement) options() (options []word) {
+	if j.launcher == subprocess {
+		return []word{{node: keywords(j.call), state: j.start}}
+	}
+	if strings.HasSuffix(j.target.api, "()") && j.target.node.Op == ir.Call { // execa({shell: true})`…`
+		options = append(options, word{node: node(ir.Either, j.call, j.target.node.Args()...), state: j.start})
+	}
+	return slices.Concat(options, j.arg(1, ""), j.arg(2, ""))
+}
+
+func (j *judgement) describe() (l launch) {
+	args := positional(j.call.Args())
+	first, second := itemAt(args, 0), itemAt(args, 1)
+	switch j.launcher {
+	case nodeExecFile, nodeSpawn, execa:
+		l.line = append(j.arg(0, ""), j.list(second)...)
+	case otherRuntime:
+		if first != nil {
+			l.line = j.list(first)
+			if len(l.line) == 0 {
+				l.line = j.list(member(first, "cmd"))
+			}
+		}
+	case denoCommand:
+		if l.line = j.arg(0, ""); second != nil {
+			l.line = append(l.line, j.list(member(second, "args"))...)
+		}
+	case subprocess:
+		l.line = j.list(argumentAt(j.call, 0, "args"))
+	case words:
+		l.line = j.list(node(ir.List, j.call, args...))
+	case wordsAfterOne:
+		l.line = j.list(node(ir.List, j.call, args[min(1, len(args)):]...))
+	case wordList:
+		l.line = append(j.arg(0, ""), j.list(second)...)
+	case shellLine:
+		return launch{line: j.arg(0, "cmd")}
+	case compiler:
+		return launch{line: []word{{node: node(ir.List, j.call, args...), state: j.start}}}
+	default:
+		l.line = j.arg(0, "")
+	}
+	if len(l.line) > 1 {
+		l.scripts = j.scripts(l.line)
+	}
+	switch j.launcher {
+	case nodeExec, nodeExecFile, nodeSpawn, execa, execaCommand, subprocess:
+		for _, options := range j.options() {
+			l.shell = append(l.shell, slices.DeleteFunc(j.option(options, "shell"), func(o origin) bool { return !isOn(o) })...)
+		}
+	}
+	return l
+}
+
+// unsafe returns the origins of the words' text that are not known to be harmless.
+func (j *judgement) unsafe(g goal, words ...word) (origins []origin) {
+	for _, w := range words {
+		j.ask(func() { origins = append(origins, j.trace(g, w.node, w.state)...) })
+	}
+	return origins
+}
+
+func fromTools(origins []origin) []origin {
+	return slices.DeleteFunc(slices.Clone(origins), func(o origin) bool { return o.kind != toolInput })
+}
+
+func (j *judgement) applyRules(l launch) {
+	program, args := l.line[:min(1, len(l.line))], l.line[min(1, len(l.line)):]
+	j.report(report.ShellScript, j.unsafe(shellText, l.scripts...))
+	switch j.launcher {
+	case nodeExec, shellLine:
+		j.commandString(program)
+		j.shellOption(l)
+	case nodeExecSync:
+		j.report(report.ExecSyncDynamic, j.unsafe(shellText, program...))
+	case nodeExecFile:
+		j.report(report.ExecFileDynamic, j.unsafe(text, program...))
+		j.shellOption(l)
+	case nodeSpawn:
+		j.spawn(j.unsafe(text, program...), j.unsafe(text, args...), len(args) > 0)
+		j.shellOption(l)
+	case otherRuntime:
+		j.always(report.OtherRuntime, j.unsafe(text, l.line...))
+	case shelljs:
+		j.report(report.ShellLibrary, j.unsafe(shellText, program...))
+	case execa, execaCommand:
+		if len(l.shell) > 0 {
+			j.report(report.ShellLibrary, j.unsafe(shellText, l.line...))
+		} else if j.launcher == execaCommand || j.call.Is(ir.Tagged) {
+			j.report(report.ExecFileDynamic, j.firstWord(program))
+		} else if len(program) > 0 && program[0].node.Op != ir.Record {
+			j.report(report.ExecFileDynamic, j.unsafe(text, program...))
+		}
+	case subprocess:
+		if len(l.shell) > 0 {
+			j.commandString(j.arg(0, "args"))
+		} else {
+			j.report(report.ExecFileDynamic, fromTools(j.firstWord(program)))
+		}
+	case words, wordsAfterOne, wordList, denoCommand:
+		j.report(report.ExecFileDynamic, fromTools(j.firstWord(program)))
+	case evaluator:
+		if origins := j.unsafe(text, program...); j.call.In.File.Language == ir.JavaScript {
+			j.always(report.Eval, origins)
+		} else {
+			j.report(report.Eval, fromTools(origins))
+		}
+	case compiler:
+		j.always(report.FunctionConstructor, j.unsafe(text, program...))
+	case notLauncher:
+	}
+}
+
+// firstWord returns what is unsafe in the name of the program.
+func (j *judgement) firstWord(program []word) (origins []origin) {
+	for _, w := range program {
+		fixed := false
+		j.ask(func() { fixed = j.namesProgram(w) })
+		if !fixed {
+			origins = j.unsafe(text, w)
+		}
+	}
+	return origins
+}
+
+func (j *judgement) commandString(command []word) {
+	for _, o := range j.unsafe(shellText, command...) {
+		if arg := o.blame.arg; arg != nil && arg.Op == ir.Concat && arg.Is(ir.Template) {
+			j.add(report.ExecTemplate, o)
+		} else {
+			j.add(report.ExecDynamic, o)
+		}
+	}
+}
+
+func (j *judgement) spawn(program, args []origin, hasArgs bool) {
+	switch {
+	case len(program) == 0:
+		j.report(report.SpawnDynamicArgs, args)
+	case hasArgs && len(args) == 0:
+		j.report(report.SpawnDynamicFile, fromTools(program))
+	default:
+		j.report(report.SpawnDynamicFile, program)
+		for _, o := range args {
+			if _, worse := j.seen[findingKey{report.SpawnDynamicFile, o.blame.site}]; !worse {
+				j.add(report.SpawnDynamicArgs, o)
+			}
+		}
+	}
+}
+
+func (j *judgement) shellOption(l launch) {
+	if len(l.shell) == 0 {
+		return
+	}
+	origins := j.unsafe(shellText, l.line...)
+	j.report(report.ShellOption, origins)
+	for _, value := range l.shell {
+		// An option such as platform === "win32" matters only beside unsafe text.
+		if len(origins) == 0 && (!value.is(ir.Scalar) || value.node.Text != "") {
+			j.add(report.ShellOption, value)
+		}
+	}
+}
+
+// limits applies the rules about child_process's own options.
+func (j *judgement) limits() {
+	require := func(option, rule string) {
+		for _, options := range j.options() {
+			given := false
+			if j.ask(func() { given = len(j.option(options, option)) > 0 }); given {
+				return
+			}
+		}
+		j.add(rule, origin{state: j.start})
+	}
+	switch j.launcher {
+	case nodeExec, nodeExecSync, nodeExecFile:
+		require("maxBuffer", report.UnboundedBuffer)
+		require("timeout", report.MissingTimeout)
+	case nodeSpawn:
+		require("timeout", report.MissingTimeout)
+	}
+}
+
+func (j *judgement) report(rule string, origins []origin) {
+	for _, o := range origins {
+		j.add(rule, o)
+	}
+}
+
+// always reports the call itself, whatever it is given.
+func (j *judgement) always(rule string, origins []origin) {
+	j.add(rule, origin{state: j.start})
+	for _, o := range fromTools(origins) {
+		o.blame = j.start.blame
+		j.add(rule, o)
+	}
+}
+
+func (j *judgement) add(rule string, o origin) {
+	key := findingKey{rule, o.blame.site}
+	index, known := j.seen[key]
+	if !known {
+		index = len(j.findings)
+		j.seen[key] = index
+		j.findings = append(j.findings, Finding{Rule: rule, Call: key.call, Sink: j.call})
+	}
+	if finding := &j.findings[index]; o.kind == toolInput && finding.Path == nil {
+		for s := o.trail; s != nil; s = s.next {
+			finding.Path = append(finding.Path, s.describe())
+		}
+		finding.Path = append(finding.Path, Step{j.call, "reaches " + j.target.api})
+	}
+}
