@@ -50,7 +50,7 @@ func (t *tracer) call(n *ir.Node, s state) {
 		t.schemaCall(n, s)
 		return
 	}
-	if !t.firstVisit(n.Kids[0], s.reading("()")) || t.validated(n, s) {
+	if !t.firstVisit(n, s) || t.validated(n, s) {
 		return
 	}
 	callees := t.callees(n, s.frame)

@@ -99,7 +99,9 @@ func (t *tracer) isCleansing(call *ir.Node, api string, s state) bool {
 	if !ok {
 		return false
 	}
-	replacesAll := func(chars string) bool { return !strings.ContainsFunc(chars, func(c rune) bool { return !replaced(c) }) }
+	replacesAll := func(chars string) bool {
+		return !strings.ContainsFunc(chars, func(c rune) bool { return !replaced(c) })
+	}
 	plain := !strings.ContainsAny(with, operators)
 	cleansing := plain && replacesAll(operators)
 	switch s.quotes {

@@ -42,7 +42,7 @@ type findingKey struct {
 
 func (t *tracer) judge(l link, steps int) []Finding {
 	j := &judgement{tracer: t, call: l.call, spare: steps, seen: map[findingKey]int{}}
-	j.start.blame = blame{site: l.call, arg: itemAt(l.call.Args(), 0)}
+	j.start.blame = blame{site: l.call, arg: argumentAt(l.call, 0, "args")}
 	t.pinned = map[*ir.Func]*ir.Node{}
 	for _, j.target = range l.sinks {
 		j.launcher = launcherOf(j.target.api, l.call)

@@ -12,23 +12,23 @@ import (
 type launcher uint8
 
 const (
-	notLauncher  launcher = iota
-	nodeExec              // exec(command, options)
-	nodeExecSync          // execSync(command, options)
-	nodeExecFile          // execFile(file, args, options)
-	nodeSpawn             // spawn(file, args, options)
-	otherRuntime          // Bun.spawn(argv), Deno.run({cmd: argv})
-	denoCommand           // new Deno.Command(file, {args})
-	shelljs               // exec(command)
-	execa                 // execa(file, args, options)
-	execaCommand          // execaCommand(command, options)
-	shellLine             // os.system(command)
-	subprocess            // subprocess.run(argv or command, shell=…)
-	words                 // exec.Command(file, args...)
-	wordsAfterOne         // exec.CommandContext(ctx, file, args...)
-	wordList              // os.execvp(file, argv)
-	evaluator             // eval(code)
-	compiler              // Function(code)
+	notLauncher   launcher = iota
+	nodeExec               // exec(command, options)
+	nodeExecSync           // execSync(command, options)
+	nodeExecFile           // execFile(file, args, options)
+	nodeSpawn              // spawn(file, args, options)
+	otherRuntime           // Bun.spawn(argv), Deno.run({cmd: argv})
+	denoCommand            // new Deno.Command(file, {args})
+	shelljs                // exec(command)
+	execa                  // execa(file, args, options)
+	execaCommand           // execaCommand(command, options)
+	shellLine              // os.system(command)
+	subprocess             // subprocess.run(argv or command, shell=…)
+	words                  // exec.Command(file, args...)
+	wordsAfterOne          // exec.CommandContext(ctx, file, args...)
+	wordList               // os.execvp(file, argv)
+	evaluator              // eval(code)
+	compiler               // Function(code)
 )
 
 func launcherOf(api string, call *ir.Node) launcher {

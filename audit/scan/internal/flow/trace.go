@@ -101,6 +101,7 @@ type walk struct {
 
 type visit struct {
 	node         *ir.Node
+	def          *ir.Def
 	path         path
 	frame        *frame
 	site, caller *ir.Node
@@ -177,8 +178,10 @@ func (t *tracer) part(n *ir.Node, s state) {
 }
 
 // firstVisit reports whether the walk is new to n in this state.
-func (t *tracer) firstVisit(n *ir.Node, s state) bool {
-	key := visit{n, s.path, s.frame, s.blame.site, s.blame.caller, t.id, s.quotes, s.present}
+func (t *tracer) firstVisit(n *ir.Node, s state) bool { return t.firstVisitOf(n, nil, s) }
+
+func (t *tracer) firstVisitOf(n *ir.Node, def *ir.Def, s state) bool {
+	key := visit{n, def, s.path, s.frame, s.blame.site, s.blame.caller, t.id, s.quotes, s.present}
 	if _, seen := t.visited[key]; seen {
 		t.ends++
 		return false
@@ -405,7 +408,7 @@ func (t *tracer) class(n *ir.Node, s state) {
 		t.stop(made, n, s)
 	}
 	t.members(n.Var, s)
-	if key, _ := s.path.head(); s.path != "" && n.Var.Fields[key] == nil && t.firstVisit(n, s.reading("")) {
+	if key, _ := s.path.head(); s.path != "" && n.Var.Fields[key] == nil && t.firstVisit(n, s) {
 		t.followAll(n.Kids, s)
 	}
 }

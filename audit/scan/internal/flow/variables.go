@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
@@ -59,7 +60,7 @@ func reaches(def, latest *ir.Def, fn *ir.Func, pos uint32, captured bool) bool {
 }
 
 func (t *tracer) def(def *ir.Def, key string, s state) {
-	if !t.firstVisit(def.Value, s) {
+	if !t.firstVisitOf(nil, def, s) {
 		t.steps--
 		return
 	}
@@ -72,8 +73,19 @@ func (t *tracer) def(def *ir.Def, key string, s state) {
 // global handles a name that the file does not declare.
 func (t *tracer) global(n *ir.Node, s state) {
 	file := n.In.File
-	if len(file.Wildcard) > 0 && t.firstVisit(n, s) {
-		t.followAll(file.Wildcard, s.reading(n.Text))
+	if len(file.Wildcard) > 0 {
+		ends := t.ends
+		for _, module := range file.Wildcard {
+			// A library's names are not known, except those that the rules are about.
+			files := t.resolve(file, module.Text)
+			declares := func(f *ir.File) bool { return f.Exports.Fields[n.Text] != nil }
+			if slices.ContainsFunc(files, declares) || files == nil && launcherOf(module.Text+"."+n.Text, n) != notLauncher {
+				t.follow(module, s.reading(n.Text))
+			}
+		}
+		if t.ends > ends {
+			return
+		}
 	}
 	name := n.Text
 	if file.Language == ir.JavaScript {

@@ -91,8 +91,8 @@ func (b *Builder) Assume(test *Node, from uint32) {
 		other = test.Kids[1]
 	}
 	if method == "match" && b.File.Language == JavaScript {
- subject, other = other, subject
-}
+		subject, other = other, subject
+	}
 	switch method {
 	case "includes", "has", "Contains":
 		b.AssumeAmong(subject, other, from)

@@ -97,7 +97,7 @@ func (l *lowerer) loaded(pos uint32, callee *ir.Node, args []*ir.Node) *ir.Node 
 		return nil
 	}
 	first := args[0]
-	if first.Op == ir.Import && callee.Op == ir.Name && len(args) <= 2 && isInteropHelper(callee.Text) {
+	if first.Op == ir.Import && callee.Op == ir.Name && (len(args) == 1 || args[1].Op == ir.Scalar) && isInteropHelper(callee.Text) {
 		return l.Node(ir.Either, pos, first, l.Node(ir.Record, pos, l.Entry(pos, "default", first)))
 	}
 	if first.Op != ir.String {
