@@ -54,7 +54,7 @@ test-guest: deps build
 bench: build
 	@hack/deps.sh bench
 	go run ./hack/bench
-	go test -run '^$$' -bench . ./audit/scan
+	go run ./hack/scanbench
 
 soak: deps build
 	SPAWNGUARD_SOAK=full $(WITH_PROGRAMS) go test -count=1 -v -timeout 1h ./test/soak

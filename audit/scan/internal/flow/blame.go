@@ -10,17 +10,17 @@ import (
 // A blame says which call to report if a route turns out to be unsafe. It starts
 // at the call that runs the command. A function that only hands on what it is
 // given is a wrapper, and the blame moves to its caller. Once the command has
-// been put together, it moves on only to a caller that adds to the text, or to
-// one that stands out from other callers, which pass constants.
+// been put together, it moves at most once more: to a caller that adds to the
+// text, or that stands out from other callers, which pass constants.
 type blame struct {
 	site, arg         *ir.Node // the call to report, and its argument
 	caller, callerArg *ir.Node // the call that takes the blame if it builds text
-	built             bool
+	built, settled    bool
 }
 
 func (b blame) building() blame {
 	if b.caller != nil {
-		b.site, b.arg, b.caller = b.caller, b.callerArg, nil
+		return blame{site: b.caller, arg: b.callerArg, settled: true}
 	}
 	b.built = true
 	return b
@@ -29,26 +29,20 @@ func (b blame) building() blame {
 // leaving returns the blame after going from a parameter to one of its callers.
 func (b blame) leaving(param, call *ir.Node, p path, callers []*ir.Node) blame {
 	arg := argumentFor(call, param)
-	inner := b.site
-	if b.caller != nil {
-		inner = b.caller
-	}
-	if inner == nil || arg == nil || call.Is(ir.Implied) {
-		return b
-	}
-	if !encloses(param.In, inner.In) || encloses(param.In, call.In) {
+	if b.site == nil || b.settled || arg == nil || call.Is(ir.Implied) || encloses(param.In, call.In) {
 		return b
 	}
 	// A function that takes its command out of a larger value is no mere wrapper.
-	if p != "" && p != presenceKey+"\x00" && arg.Op != ir.Record && arg.Op != ir.List {
-		return blame{site: b.site, arg: b.arg, built: true}
+	picksOut := p != "" && p != presenceKey+"\x00" && arg.Op != ir.Record && arg.Op != ir.List
+	if picksOut || b.caller != nil || !encloses(param.In, b.site.In) {
+		return blame{site: b.site, arg: b.arg, settled: true}
 	}
 	passesConstant := func(other *ir.Node) bool {
 		given := argumentFor(other, param)
 		return given != nil && given.Op == ir.String && strings.TrimSpace(given.Text) != ""
 	}
-	if !b.built || b.caller == nil && slices.ContainsFunc(callers[:min(len(callers), 64)], passesConstant) {
-		return blame{site: call, arg: arg, built: b.built}
+	if !b.built || slices.ContainsFunc(callers[:min(len(callers), 64)], passesConstant) {
+		return blame{site: call, arg: arg, settled: b.built}
 	}
 	b.caller, b.callerArg = call, arg
 	return b

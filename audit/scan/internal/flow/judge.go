@@ -178,7 +178,7 @@ func (j *judgement) applyRules(l launch) {
 		j.report(report.ExecFileDynamic, j.unsafe(text, program...))
 		j.shellOption(l)
 	case nodeSpawn:
-		j.spawn(j.unsafe(text, program...), j.unsafe(text, args...), len(args) > 0)
+		j.spawn(j.unsafe(text, program...), j.unsafe(text, placed(args)...))
 		j.shellOption(l)
 	case otherRuntime:
 		j.always(report.OtherRuntime, j.unsafe(text, l.line...))
@@ -234,7 +234,18 @@ func (j *judgement) commandString(command []word) {
 	}
 }
 
-func (j *judgement) spawn(program, args []origin, hasArgs bool) {
+// placed returns arguments as parts of a command that has been put together.
+func placed(args []word) []word {
+	args = slices.Clone(args)
+	for i := range args {
+		args[i].blame.built = args[i].blame.built || !args[i].many
+	}
+	return args
+}
+
+func (j *judgement) spawn(program, args []origin) {
+	list := itemAt(j.call.Args(), 1)
+	hasArgs := list != nil && list.Op != ir.Record
 	switch {
 	case len(program) == 0:
 		j.report(report.SpawnDynamicArgs, args)

@@ -60,12 +60,15 @@ func effectOf(api string) effect {
 	case "fetch", "open", "os.getenv", "os.Getenv", "os.ReadFile", "os.popen":
 		return fetches
 	}
+	if strings.Contains(api, "()") { // a method of what a library returned
+		return notKnown
+	}
 	module, name, _ := strings.Cut(api, ".")
 	switch module {
 	case "Math", "Number", "math":
 		return cleans
 	case "path", "path/filepath", "strings":
-		if strings.Contains(name, "()") || strings.HasPrefix(name, "New") || strings.HasPrefix(name, "Builder") {
+		if strings.HasPrefix(name, "New") || strings.HasPrefix(name, "Builder") {
 			return notKnown
 		}
 		return rewrites

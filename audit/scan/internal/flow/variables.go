@@ -179,7 +179,7 @@ func (t *tracer) param(n *ir.Node, s state) {
 		next := s
 		next.frame = nil
 		if t.goal != callee {
-			next.blame = s.blame.leaving(n, call, s.path, callers)
+			next.blame = s.blame.leaving(n, call, s.path, t.callers[fn])
 			next.trail = &step{passed, call, fn.Name, s.trail}
 		}
 		if t.argument(call, n, next); t.steps < 0 {
