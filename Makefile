@@ -54,6 +54,7 @@ test-guest: deps build
 bench: build
 	@hack/deps.sh bench
 	go run ./hack/bench
+	go run ./hack/buildbench
 	go run ./hack/scanbench
 
 soak: deps build

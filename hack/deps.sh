@@ -20,9 +20,11 @@ peer_packages=(
 )
 test_packages=(
 	busybox-static:/usr/share/doc/busybox-static
+	cargo:/usr/bin/cargo
 	cpio:cpio
 	curl:curl
 	dbus:/usr/bin/dbus-daemon
+	default-jdk-headless:javac
 	git:git
 	man-db:man
 	procps:ps

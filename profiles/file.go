@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tailscale/hujson"
-
 	"github.com/spawnguard/spawnguard/internal/jsonc"
 )
 
@@ -65,8 +63,8 @@ func parseFile(path string, data []byte, source Source) (*Policy, error) {
 	d := &decoder{document: document, base: filepath.Dir(path), policy: policy}
 	// The version first: a later release's keys are no typing mistakes.
 	if version := document.Root.Find("/version"); version != nil && source == File {
-		if text := string(hujson.Value{Value: version.Value}.Pack()); text != fmt.Sprint(fileVersion) {
-			return nil, document.Errorf(version, `"version" is %.40s, and this release reads version %d`, text, fileVersion)
+		if number := d.positive(value{version, "version"}, math.MaxInt32); number != fileVersion {
+			d.fail(value{version, "version"}, "is %d, and this release reads version %d", number, fileVersion)
 		}
 	}
 	d.object(&document.Root, "a policy", d.policyKeys())
