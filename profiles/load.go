@@ -32,7 +32,11 @@ func Load(options Options) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	policy.Protected = append(policy.Protected, configurationInUse()...)
+	for _, path := range configurationPlaces() {
+		if filepath.IsAbs(path) && exists(path) && path != policy.AuditLogDir && !slices.Contains(policy.Protected, path) {
+			policy.Protected = append(policy.Protected, path)
+		}
+	}
 	if policy.Source == MacShell {
 		for _, dir := range policy.ProgramDirectories {
 			if withinAny(realPath(dir), policy.workspace()) {
@@ -44,17 +48,14 @@ func Load(options Options) (*Policy, error) {
 	return policy, nil
 }
 
-// configurationInUse returns the default places of policies and journals that
-// exist. A later start may read them, whichever source this one found.
-func configurationInUse() []string {
-	return slices.DeleteFunc(defaultPlaces(), func(path string) bool { return !exists(path) })
-}
-
-func defaultPlaces() []string {
+// configurationPlaces are where a later start may find a policy or a journal,
+// whichever source this one found.
+func configurationPlaces() []string {
 	return []string{
 		under(userDir("XDG_CONFIG_HOME", ".config"), "spawnguard"),
 		under(homeDir(), ".mac-shell-mcp"),
 		defaultAuditDir(),
+		os.Getenv("SPAWNGUARD_POLICY"), os.Getenv("MAC_SHELL_MCP_CONFIG"), os.Getenv("SPAWNGUARD_AUDIT_DIR"),
 	}
 }
 

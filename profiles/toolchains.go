@@ -60,7 +60,8 @@ func rustupHome() string { return userDir("RUSTUP_HOME", ".rustup") }
 // Python and Java need: their installations and downloaded modules read-only,
 // the user's git identity, and a cache for the project that the working
 // directory belongs to. What cannot be had is left out. Values in spec.Env that
-// are not simply the calling process's own stay as they are.
+// are not simply the calling process's own stay as they are. The user's policy
+// and journal are protected if they lie in what the command may write.
 func AddToolchains(spec *nsjail.Spec) { addToolchains(spec, "") }
 
 // AddToolchainsWithCache is [AddToolchains] with the cache of that name in place
@@ -91,6 +92,11 @@ func addToolchains(spec *nsjail.Spec, cacheName string) {
 		searchPath = pathDirectories(os.Getenv("PATH"))
 	}
 	g.grant(needsAll, searchPath, owner)
+	for _, path := range configurationPlaces() {
+		if withinAny(path, g.workspace) && exists(path) {
+			spec.Protected = append(spec.Protected, path)
+		}
+	}
 }
 
 // A granter adds to a Spec. Everything that it shares is named by the calling

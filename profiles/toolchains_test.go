@@ -147,3 +147,11 @@ func BenchmarkAddToolchains(b *testing.B) {
 		withToolchains(nsjail.Spec{})
 	}
 }
+
+func TestUsersPolicyIsProtectedWhereItCouldBeWritten(t *testing.T) {
+	home := newHome(t)
+	create(t, home, ".config/spawnguard/policy.json {}")
+	equal(t, "from a project", withToolchains(nsjail.Spec{}).Protected, nil)
+	equal(t, "with --rw ~", withToolchains(nsjail.Spec{Writable: []string{home}}).Protected, []string{home + "/.config/spawnguard"})
+	equal(t, "under another source", load(t, Options{Allow: []string{"ls"}}).Protected, []string{home + "/.config/spawnguard"})
+}

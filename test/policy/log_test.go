@@ -1,0 +1,70 @@
+package policy
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/spawnguard/spawnguard/audit/journal"
+	"github.com/spawnguard/spawnguard/test/internal/testbed"
+)
+
+const journalFile = ".local/state/spawnguard/audit.jsonl"
+
+func newShellWithJournal(t *testing.T) *shell {
+	s := newShell(t, "")
+	j, err := journal.Open(s.home+"/.local/state/spawnguard", journal.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = j.Close() }()
+	fetch := journal.Record{Tool: "guard_exec", Command: "curl", Args: []string{"a b"}, Cwd: "/app", Decision: journal.Allowed}
+	ended := fetch
+	ended.Call, ended.Outcome = 1, &journal.Outcome{ExitCode: 7, DurationMs: 2, Destinations: []journal.Destination{{Address: "example.com:443"}}}
+	for _, record := range []journal.Record{
+		fetch,
+		{Tool: "guard_exec", Command: "rm", Args: []string{"\x1b[2J\nforged"}, Decision: journal.Refused, Reason: "not\nallowed"},
+		ended,
+		{Tool: "guard_exec", Command: "sleep", Decision: journal.Allowed},
+	} {
+		if _, err := j.Append(record); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return s
+}
+
+func TestLogShowsOneLineACall(t *testing.T) {
+	s := newShellWithJournal(t)
+	for args, want := range map[string][]string{
+		"log": {
+			`allowed  guard_exec  curl "a b"  in /app  (status 7, 2.0 ms, was refused example.com:443)`,
+			`refused  guard_exec  rm "\x1b[2J\nforged"  (not\nallowed)`,
+			`sleep  (no outcome recorded)`,
+		},
+		"log -n 1":             {"sleep"},
+		"log --refused --json": {`"decision":"refused"`},
+	} {
+		if out := s.want(0, words(args), want...).Stdout; strings.Count(out, "\n") != len(want) {
+			t.Errorf("%s:\n%s", args, out)
+		}
+	}
+	s.want(125, words("log ."), "no journal")
+}
+
+func TestLogVerify(t *testing.T) {
+	s := newShellWithJournal(t)
+	verify := words("log verify ../.local/state/spawnguard")
+	head := words(s.want(0, verify, "4 records").Stdout)
+	anchored := append(verify, "--head", head[len(head)-1])
+	s.want(0, anchored)
+
+	lines := strings.SplitAfter(s.read(journalFile), "\n")
+	rewrite := func(text string) { testbed.WriteFile(t, s.home+"/"+journalFile, text, 0o600) }
+	rewrite(lines[0] + lines[1] + lines[2])
+	s.want(0, verify)
+	s.want(1, anchored, "cut off")
+	rewrite(lines[0] + lines[2] + lines[3])
+	s.want(1, verify, "audit.jsonl:2: record 2 was removed")
+	rewrite(lines[0] + strings.Replace(lines[1], "refused", "allowed", 1))
+	s.want(1, verify, "audit.jsonl:2: record 2 was altered")
+}
