@@ -38,6 +38,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		// One subcommand a line.
+		newRunCommand(),
 		newPolicyCommand(),
 		newLogCommand(),
 		newWrapCommand(),

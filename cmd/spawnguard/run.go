@@ -1,0 +1,170 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/nsjail"
+	"github.com/spawnguard/spawnguard/profiles"
+)
+
+const runHelp = `Run a command in a sandbox that the kernel enforces.
+
+The command can write the working directory, an empty home and a private /tmp,
+and read the system directories and the toolchains on PATH. It has no network,
+sees no other process, and cannot change .git/hooks and the like.
+
+Exit status: the command's; 128+N for signal N; 124 timed out; 125 spawnguard
+failed; 126 refused or not executable; 127 not found.`
+
+const runExamples = `  spawnguard run -- make test
+  spawnguard run --ro . -- ./untrusted-linter
+  spawnguard run --hide .env --allow-host example.com -- ./fetch.sh
+  spawnguard run --timeout 5s --memory 512M --report report.json -- python3 job.py
+  spawnguard run --stage /tmp/try -- ./codemod.sh    # then: spawnguard diff /tmp/try`
+
+func newRunCommand() *cobra.Command {
+	var options runOptions
+	command := &cobra.Command{
+		Use:     "run [flags] -- CMD [ARG...]",
+		Short:   "Run a command in a sandbox",
+		Long:    runHelp,
+		Example: runExamples,
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("no command given: spawnguard run [flags] -- CMD [ARG...]")
+			}
+			cmd := nsjail.Command(command.Context(), args[0], args[1:]...)
+			if err := options.apply(&cmd.Spec); err != nil {
+				return err
+			}
+			profiles.AddToolchains(&cmd.Spec)
+			return runConfined(cmd, options.report)
+		},
+	}
+	options.register(command.Flags())
+	return command
+}
+
+// runConfined runs cmd in this process's place, and returns its status.
+func runConfined(cmd *nsjail.Cmd, reportPath string) error {
+	reportTo, err := openReport(reportPath)
+	if err != nil {
+		return err
+	}
+	connectStreams(cmd)
+	cmd.ForwardSignals = true
+	cmd.Warn = func(message string) { say("%s", message) }
+
+	if os.Getpid() != 1 {
+		err = cmd.Run()
+	} else if err = cmd.Start(); err == nil {
+		go reapOrphans()
+		err = cmd.Wait()
+	}
+	report := cmd.Report()
+	if report == nil {
+		return startFailure(err)
+	}
+	// Wait does not wait for init to be dismantled. Exiting first would leave a
+	// zombie where nothing reaps orphans.
+	defer awaitExit(cmd.Pid())
+
+	sayDenials(report)
+	if err := reportTo.write(report); err != nil {
+		return err
+	}
+	return outcome(report, err)
+}
+
+func startFailure(err error) error {
+	switch {
+	case errors.Is(err, nsjail.ErrNotFound):
+		return &statusError{statusNotFound, err}
+	case errors.Is(err, nsjail.ErrNotExecutable):
+		return &statusError{statusNotExecutable, err}
+	case errors.Is(err, nsjail.ErrTimeout):
+		return &statusError{statusTimeout, err}
+	}
+	return err
+}
+
+func sayDenials(report *nsjail.Report) {
+	for _, denial := range report.Denials {
+		say("%s: %s", denial.Target, denial.Hint)
+	}
+}
+
+func outcome(report *nsjail.Report, err error) error {
+	var exit *nsjail.ExitError
+	switch {
+	case err == nil:
+		return nil
+	case report.TimedOut:
+		return &statusError{status: statusTimeout}
+	case errors.Is(err, nsjail.ErrStdoutLimit), errors.Is(err, nsjail.ErrStderrLimit):
+		// Also when the command finished before it could be killed.
+		return &statusError{status: 128 + int(unix.SIGKILL)}
+	case !errors.As(err, &exit):
+		return err
+	case report.Signal == nil:
+		return &statusError{status: report.ExitCode}
+	}
+	number := int(unix.SignalNum(*report.Signal))
+	if number == 0 {
+		number, _ = strconv.Atoi(strings.TrimPrefix(*report.Signal, "SIG"))
+	}
+	return &statusError{status: 128 + number}
+}
+
+// connectStreams gives the command this process's streams. Its stderr passes
+// through spawnguard, which reads it to explain a failure; so does stdout if it
+// is the same file, to keep the two in order.
+func connectStreams(cmd *nsjail.Cmd) {
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if stderr, err := os.Stderr.Stat(); err == nil && stderr.Mode()&os.ModeCharDevice == 0 {
+		cmd.Stderr = struct{ io.Writer }{os.Stderr}
+		if stdout, err := os.Stdout.Stat(); err == nil && os.SameFile(stdout, stderr) {
+			cmd.Stdout = cmd.Stderr
+		}
+	}
+	// An argument such as /dev/fd/63, from the shell's <(...), asks for that one.
+	for _, arg := range cmd.Args[1:] {
+		_, digits, _ := strings.Cut(arg, "/dev/fd/")
+		fd, err := strconv.ParseUint(digits, 10, 8)
+		if err != nil || fd < 3 {
+			continue
+		}
+		// What this process opened itself is close-on-exec.
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags == 0 {
+			for len(cmd.ExtraFiles) <= int(fd)-3 {
+				cmd.ExtraFiles = append(cmd.ExtraFiles, nil)
+			}
+			unix.CloseOnExec(int(fd))
+			cmd.ExtraFiles[fd-3] = os.NewFile(uintptr(fd), arg)
+		}
+	}
+}
+
+func awaitExit(pid int) {
+	for {
+		if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}
+
+// reapOrphans does the duty of a container's first process.
+func reapOrphans() {
+	for {
+		if _, err := unix.Wait4(-1, nil, 0, nil); errors.Is(err, unix.ECHILD) {
+			return
+		}
+	}
+}

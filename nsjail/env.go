@@ -1,0 +1,95 @@
+package nsjail
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/spawnguard/spawnguard/nsjail/internal/view"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// DefaultEnv returns the environment that a command gets unless its Spec gives
+// one: the caller's PATH and HOME, and its settings for user name, language,
+// time zone and terminal.
+func DefaultEnv() []string {
+	env := []string{"PATH=" + callerPath(), "HOME=" + callerHome()}
+	for _, entry := range os.Environ() {
+		switch name, _, _ := strings.Cut(entry, "="); name {
+		case "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TERM", "COLORTERM", "NO_COLOR":
+			env = append(env, entry)
+		default:
+			if strings.HasPrefix(name, "LC_") && isLocaleCategory(name) {
+				env = append(env, entry)
+			}
+		}
+	}
+	return env
+}
+
+// isLocaleCategory leaves out other LC_ names, which ssh users give to anything
+// that they want forwarded.
+func isLocaleCategory(name string) bool {
+	switch strings.TrimPrefix(name, "LC_") {
+	case "ALL", "ADDRESS", "COLLATE", "CTYPE", "IDENTIFICATION", "MEASUREMENT", "MESSAGES",
+		"MONETARY", "NAME", "NUMERIC", "PAPER", "TELEPHONE", "TIME":
+		return true
+	}
+	return false
+}
+
+func callerPath() string {
+	if path := os.Getenv("PATH"); path != "" {
+		return path
+	}
+	return defaultPath
+}
+
+func callerHome() string {
+	home := os.Getenv("HOME")
+	if !filepath.IsAbs(home) {
+		home = accountHome()
+	}
+	if home = filepath.Clean(home); home == "/" || !filepath.IsAbs(home) {
+		return view.StandInHome
+	}
+	return home
+}
+
+// accountHome reads /etc/passwd itself, since os/user would bring in cgo.
+var accountHome = sync.OnceValue(func() string {
+	accounts, _ := os.ReadFile("/etc/passwd")
+	for line := range strings.Lines(string(accounts)) {
+		if fields := strings.Split(line, ":"); len(fields) > 5 && fields[2] == strconv.Itoa(os.Geteuid()) {
+			return fields[5]
+		}
+	}
+	return ""
+})
+
+func lookupEnv(env []string, name string) (string, bool) {
+	for _, entry := range slices.Backward(env) {
+		if key, value, _ := strings.Cut(entry, "="); key == name {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// lastOfEach keeps the last entry for each name, where programs take the first.
+func lastOfEach(env []string) []string {
+	kept := make([]string, 0, len(env))
+	seen := make(map[string]bool, len(env))
+	for _, entry := range slices.Backward(env) {
+		if name, _, _ := strings.Cut(entry, "="); !seen[name] {
+			seen[name] = true
+			kept = append(kept, entry)
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}

@@ -1,0 +1,106 @@
+package child
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
+	"github.com/spawnguard/spawnguard/nsjail/internal/script"
+)
+
+// startCommand starts the process that will become the command. It confines
+// itself, and then waits for the launcher to say what to execute.
+func (s *sandbox) startCommand() (err error) {
+	s.buffer, err = unix.Mmap(-1, 0, plan.CommandBufferSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	if err != nil {
+		return failed("map the command's buffer", err)
+	}
+	_ = unix.Madvise(s.buffer, unix.MADV_NOHUGEPAGE) // only saves clearing 2 MiB
+	ruleset := -1
+	if s.plan.Landlock.Handled != 0 {
+		if ruleset, err = s.buildRuleset(); err != nil {
+			return err
+		}
+	}
+	if err := s.clone(func(calls *script.Script) { s.confine(calls, ruleset) }); err != nil {
+		return failed("start the command's process", err)
+	}
+	// The launcher learns of the execve by end of file, so init keeps no copy.
+	closeAll(append(s.attached, plan.LaunchFD, ruleset)...)
+
+	if s.plan.Terminal {
+		if err = unix.Setpgid(s.command.Pid, 0); err == nil && s.plan.Foreground {
+			err = s.giveTerminal()
+		}
+	}
+	return failed("give the command its terminal", err)
+}
+
+// clone starts the command's process, in its cgroup if it has one. Init stays
+// outside, so that its threads and memory do not count.
+func (s *sandbox) clone(addCalls func(*script.Script)) (err error) {
+	if s.plan.CgroupDir != 0 {
+		calls := script.Script{ReportFD: plan.LaunchFD}
+		addCalls(&calls)
+		s.command, err = calls.StartInCgroup(0, s.attachment(s.plan.CgroupDir))
+		if !errors.Is(err, unix.ENOSYS) && !errors.Is(err, unix.EPERM) {
+			return err
+		}
+	}
+	calls := script.Script{ReportFD: plan.LaunchFD}
+	if s.plan.CgroupProcs != 0 {
+		// Slower, but it does without clone3, which containers' filters refuse.
+		calls.Call("join the cgroup", unix.SYS_WRITE, script.Arg(s.attachment(s.plan.CgroupProcs)), calls.String("0"), 1)
+	}
+	addCalls(&calls)
+	s.command, err = calls.Start(0)
+	return err
+}
+
+func (s *sandbox) confine(calls *script.Script, ruleset int) {
+	if s.plan.Namespaces {
+		// Made here and not with the others, so that its root is the leaf.
+		calls.Call("make a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
+	}
+	if !s.plan.Terminal {
+		calls.Call("start a session", unix.SYS_SETSID)
+	}
+	restoreSignals(calls, s.plan.IgnoredSignals)
+	s.dropPrivileges(calls)
+	// After the change of user, which clears it.
+	calls.Call("die with init", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, script.Arg(unix.SIGKILL))
+	// Landlock and seccomp both need this first.
+	calls.Call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+	if ruleset >= 0 {
+		calls.Call("enter the Landlock ruleset", unix.SYS_LANDLOCK_RESTRICT_SELF, script.Arg(ruleset))
+	}
+
+	const closing = "close init's descriptors"
+	calls.Call(closing, unix.SYS_DUP3, plan.LaunchFD, plan.ParkedLaunchFD, unix.O_CLOEXEC)
+	calls.ReportFD = plan.ParkedLaunchFD
+	calls.Call(closing, unix.SYS_CLOSE_RANGE, 0, plan.ParkedLaunchFD-1)
+	calls.Call(closing, unix.SYS_CLOSE_RANGE, plan.ParkedLaunchFD+1, 1<<31-1)
+
+	for _, filter := range s.plan.Filters {
+		calls.InstallFilter([]byte(filter))
+	}
+	calls.Await(plan.ParkedLaunchFD, s.buffer)
+}
+
+func (s *sandbox) dropPrivileges(calls *script.Script) {
+	// The bounding set goes first, while CAP_SETPCAP is still held. Whoever lacks
+	// that has nothing to drop that no_new_privs does not withhold.
+	if s.plan.Namespaces || script.HasCapability(unix.CAP_SETPCAP) {
+		for capability := range script.Arg(script.CapabilityCount()) {
+			calls.Call("drop the bounding set", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
+		}
+	}
+	if s.plan.SwitchUser {
+		uid, gid := script.Arg(s.plan.UID), script.Arg(s.plan.GID)
+		calls.Call("drop supplementary groups", unix.SYS_SETGROUPS, 0, 0)
+		calls.Call("change group", unix.SYS_SETRESGID, gid, gid, gid)
+		calls.Call("change user", unix.SYS_SETRESUID, uid, uid, uid)
+	}
+	calls.SetCapabilities("drop capabilities", 0)
+}

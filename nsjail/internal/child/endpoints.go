@@ -1,0 +1,75 @@
+package child
+
+import "golang.org/x/sys/unix"
+
+// openEndpoints opens what the launcher needs from inside the sandbox, in the
+// order that plan.Ready gives.
+func (s *sandbox) openEndpoints() (fds []int, err error) {
+	if s.plan.Terminal {
+		if fds, err = s.openTerminal(); err != nil {
+			return nil, failed("open a terminal", err)
+		}
+	}
+	if s.plan.ProxyPort != 0 {
+		listener, err := listen(s.plan.ProxyPort)
+		if err != nil {
+			return nil, failed("listen for the proxy", err)
+		}
+		fds = append(fds, listener)
+	}
+	return fds, nil
+}
+
+// openTerminal makes a pseudo-terminal the controlling terminal of init's
+// session. The command joins that session and does not lead its own, because
+// the kernel does not let Ctrl-Z stop a session leader's group.
+func (s *sandbox) openTerminal() ([]int, error) {
+	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
+	master, err := unix.Open("/dev/ptmx", flags, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0); err != nil {
+		return nil, err
+	}
+	slave, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
+	if errno != 0 {
+		return nil, errno
+	}
+	if s.terminal, err = unix.FcntlInt(slave, unix.F_DUPFD_CLOEXEC, 0); err != nil {
+		return nil, err
+	}
+	if s.plan.SwitchUser {
+		if err := unix.Fchown(s.terminal, int(s.plan.UID), int(s.plan.GID)); err != nil {
+			return nil, err
+		}
+	}
+	return []int{master, int(slave)}, unix.IoctlSetInt(s.terminal, unix.TIOCSCTTY, 0)
+}
+
+func (s *sandbox) giveTerminal() error {
+	return unix.IoctlSetPointerInt(s.terminal, unix.TIOCSPGRP, s.command.Pid)
+}
+
+func tcpSocket(family int) (int, error) {
+	return unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+}
+
+// loopbackSocket prefers IPv6, which reaches both 127.0.0.1 and ::1.
+func loopbackSocket() (int, error) {
+	if socket, err := tcpSocket(unix.AF_INET6); err == nil {
+		return socket, nil
+	}
+	return tcpSocket(unix.AF_INET)
+}
+
+func listen(port int) (int, error) {
+	socket, err := tcpSocket(unix.AF_INET)
+	if err != nil {
+		return -1, err
+	}
+	if err := unix.Bind(socket, &unix.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}); err != nil {
+		return -1, err
+	}
+	return socket, unix.Listen(socket, unix.SOMAXCONN)
+}

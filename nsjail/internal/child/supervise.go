@@ -1,0 +1,142 @@
+package child
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
+)
+
+// supervise reaps until the command ends, kills what is left, and reports.
+func (s *sandbox) supervise() {
+	go s.watch()
+	status := s.waitForCommand()
+	s.acting.Lock()
+	s.reapEverything()
+	if s.launched() {
+		s.moveRedirectsAside()
+	}
+	s.removeScratch()
+	if s.plan.Terminal {
+		closeAll(s.terminal) // the launcher reads the terminal until nobody holds it
+	}
+
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &usage) // cannot fail
+	s.tell(plan.Message{
+		Kind:        plan.Exited,
+		Number:      uint64(status),
+		CPUMicros:   (usage.Utime.Nano() + usage.Stime.Nano()) / 1000,
+		MaxRSSBytes: usage.Maxrss * 1024,
+	})
+	if s.plan.Linger {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: plan.ControlFD, Events: unix.POLLRDHUP}}, -1)
+	}
+}
+
+func (s *sandbox) waitForCommand() unix.WaitStatus {
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WALL|unix.WUNTRACED, nil)
+		switch {
+		case errors.Is(err, unix.ECHILD):
+			return unix.WaitStatus(unix.SIGKILL)
+		case pid != s.command.Pid:
+		case !status.Stopped():
+			return status
+		case s.plan.Terminal:
+			s.tell(plan.Message{Kind: plan.Stopped, Number: uint64(status.StopSignal())})
+		}
+	}
+}
+
+// reapEverything returns when init has no children. Every descendant becomes
+// one when its parent dies.
+func (s *sandbox) reapEverything() {
+	for {
+		pid, err := unix.Wait4(-1, nil, unix.WALL|unix.WNOHANG, nil)
+		if errors.Is(err, unix.ECHILD) {
+			return
+		}
+		if pid == 0 {
+			s.killEverything()
+			_, _ = unix.Wait4(-1, nil, unix.WALL, nil)
+		}
+	}
+}
+
+func (s *sandbox) killEverything() {
+	s.signalAll(unix.SIGKILL)
+	if !s.plan.Namespaces {
+		killChildren()
+	}
+}
+
+func (s *sandbox) signalAll(signal unix.Signal) {
+	// -1 means the pid namespace, so it is only ever used by pid 1 of a new one.
+	if s.plan.Namespaces && unix.Getpid() == 1 {
+		_ = unix.Kill(-1, signal)
+	} else {
+		s.signalGroup(signal)
+	}
+}
+
+func (s *sandbox) signalGroup(signal unix.Signal) {
+	if err := unix.Kill(-s.command.Pid, signal); err != nil {
+		_ = unix.Kill(s.command.Pid, signal) // it has no group of its own yet, or any more
+	}
+}
+
+// watch serves the launcher and keeps the guards up, until the launcher goes.
+func (s *sandbox) watch() {
+	events := []unix.PollFd{{Fd: plan.ControlFD, Events: unix.POLLIN}, {Fd: -1, Events: unix.POLLIN}}
+	changes := &events[1]
+	for timeout, running := firstGuardCheckMs, true; running; {
+		if _, err := unix.Poll(events, timeout); err != nil {
+			continue
+		}
+		s.acting.Lock()
+		if events[0].Revents != 0 {
+			running = s.obey()
+		} else {
+			if timeout == firstGuardCheckMs {
+				changes.Fd, timeout = s.watchGuardedDirectories(), guardCheckMs
+			}
+			drainChanges(changes.Fd)
+			running = !s.launched() || s.checkGuards()
+		}
+		if !running {
+			s.killEverything()
+		}
+		s.acting.Unlock()
+	}
+}
+
+// obey carries out one request, and reports false at end of file.
+func (s *sandbox) obey() bool {
+	var request plan.Message
+	if _, err := plan.Receive(plan.ControlFD, &request); err != nil {
+		return false
+	}
+	signal := unix.Signal(request.Number)
+	switch request.Kind {
+	case plan.SignalCommand:
+		_ = unix.Kill(s.command.Pid, signal)
+	case plan.SignalGroup:
+		s.signalGroup(signal)
+	case plan.SignalAll:
+		s.signalAll(signal)
+	case plan.GiveTerminal:
+		_ = s.giveTerminal()
+	case plan.OpenSocket:
+		var sockets []int
+		if socket, err := loopbackSocket(); err == nil {
+			sockets = append(sockets, socket)
+		}
+		s.tell(plan.Message{Kind: plan.Socket}, sockets...)
+		closeAll(sockets...)
+	default:
+	}
+	return true
+}

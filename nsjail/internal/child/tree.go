@@ -1,0 +1,87 @@
+package child
+
+import (
+	"errors"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A tree opens absolute paths below a root without following any symbolic link.
+// The launcher resolved every path, so a link met now was planted since.
+type tree struct {
+	fd int
+	// owner, if set, is given the directories that the tree creates.
+	owner *[2]int
+}
+
+// open returns an O_PATH descriptor. With O_NOFOLLOW, the path may end in a link.
+func (t tree) open(name string, flags int) (int, error) {
+	flags |= unix.O_PATH | unix.O_CLOEXEC
+	how := unix.OpenHow{Flags: uint64(flags), Resolve: unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(t.fd, "."+name, &how)
+	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) {
+		return t.walk(name, flags) // some seccomp filters refuse openat2
+	}
+	return fd, err
+}
+
+func (t tree) walk(name string, flags int) (int, error) {
+	const stepFlags = unix.O_PATH | unix.O_CLOEXEC | unix.O_NOFOLLOW
+	fd, err := unix.Openat(t.fd, ".", stepFlags, 0)
+	if err != nil {
+		return -1, err
+	}
+	for part := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '/' }) {
+		// A link opened in one round is "not a directory" in the next.
+		next, err := unix.Openat(fd, part, stepFlags, 0)
+		closeAll(fd)
+		if err != nil {
+			return -1, err
+		}
+		fd = next
+	}
+	if flags&unix.O_NOFOLLOW == 0 && fileType(fd) == unix.S_IFLNK {
+		closeAll(fd)
+		return -1, unix.ELOOP
+	}
+	return fd, nil
+}
+
+// fileType returns the S_IF* type of an open file, or 0 if it cannot be had.
+func fileType(fd int) uint32 {
+	var stat unix.Stat_t
+	_ = unix.Fstat(fd, &stat)
+	return stat.Mode & unix.S_IFMT
+}
+
+// create runs make in the directory that holds name, creating that as needed.
+func (t tree) create(name string, make func(dir int, base string) error) error {
+	parent := path.Dir(name)
+	dir, err := t.open(parent, 0)
+	if errors.Is(err, unix.ENOENT) {
+		if err = t.create(parent, t.makeDirectory); err == nil {
+			dir, err = t.open(parent, 0)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	defer closeAll(dir)
+	if err := make(dir, path.Base(name)); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return nil
+}
+
+func (t tree) makeDirectory(dir int, base string) error {
+	if err := unix.Mkdirat(dir, base, 0o755); err != nil || t.owner == nil {
+		return err
+	}
+	return unix.Fchownat(dir, base, t.owner[0], t.owner[1], unix.AT_SYMLINK_NOFOLLOW)
+}
+
+func makeEmptyFile(dir int, base string) error {
+	return unix.Mknodat(dir, base, unix.S_IFREG|0o444, 0)
+}

@@ -1,0 +1,170 @@
+// Package plan is what a launcher and a sandbox's init say to each other. The
+// launcher decides everything; a Plan is plain data that init carries out.
+//
+//	launcher                init                     command
+//	   |--- clone, re-exec -->|
+//	   |--- Plan ------------>| mounts, pivots
+//	   |                      |--- clone ------------->| gives up its privileges
+//	   |<-- Ready ------------|                        |
+//	   |--- system calls ending in execve ------------>|
+//	   |<-- end of file, or the call that failed ------|
+//	   |<-> signals, events ->|                        |
+//	   |<-- Exited -----------| has reaped everything
+//
+// End of file on the control socket, whether the launcher chose it or died,
+// makes init kill everything.
+package plan
+
+// InitVariable is set in the environment of a program re-executed as init.
+const InitVariable = "_SPAWNGUARD_INIT"
+
+// Descriptors with fixed numbers.
+const (
+	// ControlFD is init's socket to the launcher.
+	ControlFD = 0
+	// LaunchFD is the command's socket to the launcher, as init inherits it.
+	LaunchFD = 1
+	// ParkedLaunchFD is where the command keeps it, above those it is sent.
+	ParkedLaunchFD = 255
+)
+
+// CommandBufferSize bounds the calls that start the command. It is above the
+// kernel's own limit on arguments and environment.
+const CommandBufferSize = 8 << 20
+
+// An Attachment refers to a descriptor sent with the Plan, counting from 1.
+type Attachment int
+
+// A Plan describes one sandbox.
+type Plan struct {
+	// Namespaces says that init is pid 1 of new namespaces. Otherwise it is a
+	// subreaper in the host's.
+	Namespaces bool
+	// UIDMap and GIDMap are for init to write, unless the launcher has.
+	UIDMap, GIDMap string
+	// Mounts build the root, which the first one is.
+	Mounts   []Mount
+	Loopback bool
+	// ProxyPort is a loopback port to listen on for the launcher.
+	ProxyPort int
+	// Scratch is a directory to create with "home" and "tmp" in it, and remove.
+	Scratch string
+	// GitRedirects are absent files to move aside if they appear.
+	GitRedirects []string
+
+	// Terminal asks for a pseudo-terminal; Foreground gives it to the command.
+	Terminal, Foreground bool
+	// CgroupDir is the command's cgroup; CgroupProcs is its cgroup.procs.
+	CgroupDir, CgroupProcs Attachment
+	// SwitchUser runs the command as UID and GID.
+	SwitchUser bool
+	UID, GID   uint32
+	// IgnoredSignals has bit N-1 set for each signal N that stays ignored.
+	IgnoredSignals uint64
+	Landlock       Ruleset
+	Filters        []string
+	// Linger makes init put off its own exit, which is slow, until the launcher
+	// has taken the result.
+	Linger bool
+}
+
+// A MountKind is one way to put something at a path.
+type MountKind int
+
+// The kinds of mount, and what Source is for each.
+const (
+	Bind       MountKind = iota // a path of the host, free of symbolic links
+	Rebind                      // nothing: what is at Target already, with Attr added
+	Attach                      // nothing: the detached mount in Tree
+	Filesystem                  // a type, mounted with Options
+	Overlay                     // a directory of the host, under Options' upperdir and workdir
+	Mask                        // nothing: a file that cannot be opened
+	Directory                   // nothing: no mount, just the directory
+	Symlink                     // the link's text
+	File                        // the file's content
+)
+
+// A Mount is one step in building the root.
+type Mount struct {
+	Kind           MountKind
+	Source, Target string
+	Tree           Attachment
+	Options        []Option
+	// Attr holds MOUNT_ATTR_* flags, applied to submounts too.
+	Attr uint64
+	// Create allows making Target and its parents. It is set only where they
+	// lie on the sandbox's own tmpfs.
+	Create bool
+	// Optional passes over a Target that does not exist.
+	Optional bool
+	// Seal makes the mount read-only once everything below it is in place.
+	Seal bool
+	// Guard has the mount made again if the host replaces Target.
+	Guard bool
+	// Pins are paths below Target that cannot be renamed or removed.
+	Pins []string
+}
+
+// An Option configures a filesystem. With no Value it is a flag.
+type Option struct{ Key, Value string }
+
+// A Ruleset is a Landlock policy. One that handles nothing is not applied.
+type Ruleset struct {
+	Handled, Scoped uint64
+	Rules           []Rule
+}
+
+// A Rule allows access at or below a path in the sandbox, or to an attached
+// file. A path that does not exist is passed over.
+type Rule struct {
+	Path   string
+	File   Attachment
+	Access uint64
+}
+
+// A MessageKind says what a Message means.
+type MessageKind int
+
+// Messages from init.
+const (
+	// Ready: the command awaits its calls in the buffer at Number. Attached are
+	// the terminal's two ends and the proxy's listener, as far as asked for.
+	Ready MessageKind = iota
+	// Failed: set-up failed, as Text says.
+	Failed
+	// NoNamespaces: set-up failed because this host forbids namespaces.
+	NoNamespaces
+	// Stopped: signal Number stopped the command.
+	Stopped
+	// Exited: nothing is left running. Number is the command's wait status.
+	Exited
+	// Socket answers OpenSocket, with one attached or none.
+	Socket
+	// Reguarded: the host replaced the path in Text, which is covered again.
+	Reguarded
+	// GuardLost: that could not be done safely, so the run is being ended.
+	GuardLost
+	// MovedAside: the git redirect in Text appeared, and was renamed.
+	MovedAside
+)
+
+// Messages from the launcher.
+const (
+	// SignalCommand, SignalGroup and SignalAll send signal Number.
+	SignalCommand MessageKind = iota + 100
+	SignalGroup
+	SignalAll
+	// GiveTerminal puts the command in the terminal's foreground.
+	GiveTerminal
+	// OpenSocket asks for a TCP socket of the sandbox's network.
+	OpenSocket
+)
+
+// A Message is all that passes after the Plan.
+type Message struct {
+	Kind   MessageKind
+	Number uint64
+	Text   string
+	// CPUMicros and MaxRSSBytes come with Exited.
+	CPUMicros, MaxRSSBytes int64
+}

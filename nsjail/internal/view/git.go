@@ -1,0 +1,92 @@
+package view
+
+import (
+	"path"
+	"strings"
+)
+
+const maxGitConfigBytes = 1 << 20
+
+// addGitDirectories shares the git directory of each linked worktree or
+// submodule that is shared, with the same access.
+func (v *View) addGitDirectories() {
+	for _, grant := range v.sorted() {
+		if !grant.Access.shared() || !grant.isDir || grant.cache {
+			continue
+		}
+		if dir, ok := v.confirmedGitDirectory(grant.Path); ok {
+			if added := v.offerResolved(dir, grant.Access); added != nil {
+				added.gitDir = true
+			}
+		}
+	}
+}
+
+// confirmedGitDirectory follows a work tree's .git file. A command may have
+// written that, so it counts only if the directory lies out of the command's
+// reach and names this work tree in return.
+func (v *View) confirmedGitDirectory(workTree string) (resolved, bool) {
+	gitFile := child(workTree, ".git")
+	name, isLink := strings.CutPrefix(v.firstLine(gitFile), "gitdir: ")
+	if !isLink {
+		return resolved{}, false
+	}
+	dir, err := v.files.resolveIn(workTree, name)
+	if err != nil || v.At(dir.path).Access == Writable || v.tooBroad(dir.path) {
+		return resolved{}, false
+	}
+	leadsTo := func(name, want string) bool {
+		file, err := v.files.resolveIn(dir.path, name)
+		return err == nil && file.path == want
+	}
+	if worktrees := parentOf(dir.path); path.Base(worktrees) == "worktrees" && leadsTo(v.firstLine(dir.path+"/gitdir"), gitFile) {
+		dir.path = parentOf(worktrees)
+		return dir, v.files.exists(dir.path+"/HEAD") && v.files.exists(dir.path+"/objects") && !v.tooBroad(dir.path)
+	}
+	settings := parseGitConfig(v.files.head(dir.path+"/config", maxGitConfigBytes))
+	return dir, strings.Contains(dir.path, "/modules/") && leadsTo(settings.workTree, workTree)
+}
+
+func (v *View) firstLine(name string) string {
+	line, _, _ := strings.Cut(v.files.head(name, 4096), "\n")
+	return strings.TrimSuffix(line, "\r")
+}
+
+// gitSettings are the paths in a repository's configuration that matter here.
+type gitSettings struct {
+	workTree, hooksPath string
+	includes            []string
+}
+
+func parseGitConfig(content string) (settings gitSettings) {
+	var section string
+	for line := range strings.Lines(strings.TrimPrefix(content, "\ufeff")) {
+		line = strings.TrimSpace(line)
+		if header, ok := strings.CutPrefix(line, "["); ok {
+			section, line, _ = strings.Cut(header, "]")
+			section = strings.ToLower(section)
+		}
+		key, value, _ := strings.Cut(line, "=")
+		switch key = strings.ToLower(strings.TrimSpace(key)); {
+		case section == "core" && key == "worktree":
+			settings.workTree = gitValue(value)
+		case section == "core" && key == "hookspath":
+			settings.hooksPath = gitValue(value)
+		case strings.HasPrefix(section, "include") && key == "path":
+			settings.includes = append(settings.includes, gitValue(value))
+		}
+	}
+	return settings
+}
+
+func gitValue(raw string) string {
+	raw = strings.TrimSpace(raw)
+	if quoted, ok := strings.CutPrefix(raw, `"`); ok {
+		value, _, _ := strings.Cut(quoted, `"`)
+		return value
+	}
+	if comment := strings.IndexAny(raw, "#;"); comment >= 0 {
+		raw = raw[:comment]
+	}
+	return strings.TrimSpace(raw)
+}

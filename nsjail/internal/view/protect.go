@@ -1,0 +1,74 @@
+package view
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// protect makes read-only, inside what is writable, the paths that must not
+// change: the caller's, spawnguard's programs, and those the search finds.
+func (v *View) protect(vital []string) {
+	for _, name := range vital {
+		file, err := v.files.resolve(name)
+		if err != nil {
+			continue
+		}
+		v.protectFile(file, Vital)
+		for _, grant := range v.grants {
+			if grant.Access == Writable && within(grant.Path, file.path) {
+				grant.Access, grant.Origin = ReadOnly, Vital
+			}
+		}
+	}
+	for _, name := range ownPrograms() {
+		if file, err := v.files.resolve(name); err == nil {
+			v.protectFile(file, Protected)
+		}
+	}
+
+	s := v.search(v.files)
+	v.found, v.Unsearched = s.found, s.unfinished
+	v.pinned = append(v.pinned, s.gitDirs...)
+	v.GitRedirects = slices.DeleteFunc(s.absentRedirects, func(name string) bool { return v.At(name).Access != Writable })
+	for _, name := range s.found {
+		// A link that leads nowhere still must not be replaced.
+		file, err := v.files.resolve(name)
+		if err != nil {
+			v.pinLinks(file)
+		} else if existing := v.grants[file.path]; existing == nil || existing.Origin == Default || slices.Contains(s.unreadable, name) {
+			v.protectFile(file, Protected)
+		}
+	}
+}
+
+func (v *View) protectFile(file resolved, origin Origin) {
+	v.pinLinks(file)
+	if v.At(file.path).Access == Writable {
+		v.grants[file.path] = &Grant{Path: file.path, Access: ReadOnly, Origin: origin, isDir: file.isDir()}
+	}
+}
+
+func (v *View) pinLinks(file resolved) {
+	for _, link := range file.links {
+		v.pinned = append(v.pinned, link.path)
+	}
+}
+
+var ownPrograms = sync.OnceValue(func() []string {
+	self, err := os.Executable()
+	if err != nil {
+		return nil
+	}
+	dir := self[:strings.LastIndexByte(self, '/')+1]
+	return []string{self, dir + "spawnguard", dir + "spawnguard-mcp", dir + "spawnguard-scan"}
+})
+
+// Appeared returns the protected paths that exist now and did not at the start.
+func (v *View) Appeared() []string {
+	return slices.DeleteFunc(v.search(newResolver("")).found, func(name string) bool {
+		_, existed := slices.BinarySearch(v.found, name)
+		return existed
+	})
+}

@@ -1,0 +1,150 @@
+package view
+
+import (
+	"os"
+	"path"
+
+	"golang.org/x/sys/unix"
+)
+
+// systemDirectories are mirrored as found, link or directory.
+var systemDirectories = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix/store"}
+
+// programDirectories hold programs and no libraries.
+var programDirectories = []string{"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/usr/libexec", "/usr/games"}
+
+func (v *View) addPrivate() {
+	own := func(dir string, access Access) {
+		switch existing := v.grants[dir]; {
+		case existing != nil && existing.Access == Hidden:
+			existing.Access = access
+		case existing == nil && (!v.At(dir).Access.shared() || v.files.lstat(dir).isDir()):
+			v.grants[dir] = &Grant{Path: dir, Access: access, isDir: true}
+		}
+	}
+	own("/proc", Kernel)
+	own("/dev", Kernel)
+	own("/dev/shm", Private)
+	own("/tmp", Private)
+	own(v.Home, Private)
+	// A read-only mount does not stop anyone connecting to the sockets in /run.
+	if v.At("/run").Access.shared() && v.grants["/run"] == nil && v.files.lstat("/run").isDir() {
+		v.grants["/run"] = &Grant{Path: "/run", Access: Hidden, isDir: true}
+	}
+}
+
+func (v *View) addSystem(request *Request) {
+	for _, dir := range systemDirectories {
+		if file, err := v.files.resolve(dir); err == nil {
+			v.offerResolved(file, ReadOnly)
+		}
+	}
+	// These often lead into /run, of which only the final file is shared.
+	v.offer("/etc/localtime")
+	if request.HostNetwork {
+		v.offer("/etc/resolv.conf")
+	}
+}
+
+// knownSecrets are in /etc, and may be readable through a group or by mistake.
+var knownSecrets = []string{
+	"shadow", "shadow-", "gshadow", "gshadow-", "security/opasswd", "sudoers", "sudoers.d", "krb5.keytab",
+	"ssl/private", "pki/tls/private", "letsencrypt", "wireguard", "NetworkManager/system-connections",
+	"apt/auth.conf", "apt/auth.conf.d", "docker/key.json", "kubernetes", "rancher", "credstore",
+}
+
+// hideSecrets hides what the command could read in /etc but the world cannot.
+// Root could read most of it as the owner, even without capabilities.
+func (v *View) hideSecrets(disownEtc func() bool) {
+	etc := v.At("/etc")
+	if !etc.Access.shared() {
+		return
+	}
+	isRoot := os.Geteuid() == 0
+	disowned := isRoot && etc.Access == ReadOnly && v.files.lstat("/etc").isDir() && disownEtc()
+	if disowned {
+		v.grants["/etc"] = &Grant{Path: "/etc", Access: ReadOnly, isDir: true, disowned: true}
+	}
+	for _, name := range knownSecrets {
+		file, err := v.files.resolveIn("/etc", name)
+		if err != nil || (disowned && file.uid == 0 && !worldCanRead(file.entry) && file.mode&0o050 == 0) {
+			continue
+		}
+		if unix.Access(file.path, unix.R_OK) == nil || unix.Access(file.path, unix.X_OK) == nil {
+			v.hideSecret(file)
+		}
+	}
+	if isRoot && !disowned {
+		v.hideUnreadable("/etc")
+	}
+}
+
+func worldCanRead(e entry) bool { return e.mode&0o004 != 0 || e.isDir() && e.mode&0o001 != 0 }
+
+func (v *View) hideSecret(file resolved) {
+	if v.grants[file.path] == nil {
+		v.add(file, Hidden, Secret)
+	}
+}
+
+func (v *View) hideUnreadable(dir string) {
+	entries, _ := v.files.list(dir)
+	for _, listed := range entries {
+		name := child(dir, listed.Name())
+		if listed.Type()&os.ModeSymlink != 0 || v.grants[name] != nil {
+			continue
+		}
+		switch e := v.files.lstat(name); {
+		case e.err != nil:
+		case !worldCanRead(e):
+			v.hideSecret(resolved{entry: e, path: name})
+		case e.isDir():
+			v.hideUnreadable(name)
+		}
+	}
+}
+
+// besideBin is what a toolchain keeps beside its bin directory. The rest of a
+// prefix stays out, since that is where ~/.cargo keeps its credentials.
+var besideBin = []string{"lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg"}
+
+func (v *View) addToolchains(request *Request) {
+	for _, dir := range request.SearchPath {
+		if path.IsAbs(dir) {
+			v.offerProgramDirectory(dir)
+		}
+	}
+	if request.NamedOnly || request.Program == "" {
+		return
+	}
+	program, err := v.files.resolveIn(v.Dir, request.Program)
+	if err != nil || !program.isRegular() || program.mode&0o111 == 0 || v.steeredBy(program) != "" {
+		return
+	}
+	if len(program.links) > 0 && path.Base(parentOf(program.path)) == "bin" {
+		v.offerProgramDirectory(parentOf(program.path)) // as pipx links its tools
+	}
+	v.offerResolved(program, ReadOnly)
+}
+
+func (v *View) offerProgramDirectory(name string) {
+	dir, err := v.files.resolve(name)
+	if err != nil || !dir.isDir() || v.steeredBy(dir) != "" || v.tooBroad(dir.path) {
+		return
+	}
+	prefix := parentOf(dir.path)
+	skipPrefix := path.Base(dir.path) != "bin" || v.tooBroad(prefix) || v.At(prefix).Access.shared() || v.At(dir.path).Access == Writable
+	v.offerResolved(dir, ReadOnly)
+	switch {
+	case skipPrefix:
+	case v.files.exists(prefix+"/VERSION") && v.files.exists(prefix+"/pkg/tool"):
+		v.offer(prefix) // a GOROOT
+	default:
+		for _, sibling := range besideBin {
+			// ~/.local/share holds keyrings and browser profiles.
+			if sibling != "share" || path.Base(prefix) != ".local" {
+				v.offer(child(prefix, sibling))
+			}
+		}
+	}
+}

@@ -1,0 +1,259 @@
+// Package view decides what a command sees of the host's files. It turns a
+// request into grants, and those into mounts and Landlock rules.
+package view
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+// A Request is the part of an nsjail.Spec that concerns files.
+type Request struct {
+	// Cwd is the caller's working directory, and Home its home.
+	Cwd, Home string
+
+	Dir                        string
+	NamedOnly                  bool
+	ReadOnly, Writable, Caches []string
+	Hidden, Sockets, Protected []string
+	SearchPath                 []string
+	// Program is the command's file, where the view depends on it.
+	Program         string
+	AllowExec       []string
+	SkipUninstalled bool
+	HostNetwork     bool
+}
+
+// An Access is what a command can do with a path.
+type Access int
+
+// The accesses. Of two named for one path, the earlier wins.
+const (
+	Absent Access = iota // not in the sandbox at all
+	Hidden
+	ReadOnly
+	Writable
+	Private // an empty directory of the sandbox's own
+	Kernel  // /proc and /dev, made for the sandbox
+)
+
+func (a Access) shared() bool { return a == ReadOnly || a == Writable }
+
+// An Origin says why a path has its access.
+type Origin int
+
+// The origins.
+const (
+	Default   Origin = iota
+	Named            // in the request
+	Secret           // one of the host's secrets
+	Protected        // would later run outside the sandbox
+	Vital            // in Request.Protected, so never writable
+)
+
+// A Grant sets the access to a path and all below it that has no grant itself.
+type Grant struct {
+	Path   string
+	Access Access
+	Origin Origin
+
+	isDir    bool
+	socket   bool
+	cache    bool
+	gitDir   bool
+	disowned bool // root does not own what is in it
+	noExec   bool
+	allowed  bool // on the exec allowlist
+}
+
+// A View is a resolved Request. It does not change once made.
+type View struct {
+	// Dir and Home are the command's working and home directories.
+	Dir, Home string
+	// Unshared is the caller's working directory, if it was too broad to share.
+	Unshared string
+	// Unsearched is a writable directory too large to search for protected paths.
+	Unsearched string
+	// GitRedirects are absent files that would redirect the host's git.
+	GitRedirects []string
+
+	files      *resolver
+	grants     map[string]*Grant
+	links      map[string]string // symbolic links on the way to grants
+	pinned     []string
+	found      []string // protected paths that existed at the start
+	limitsExec bool
+}
+
+// Resolve works out the view. If the caller is root, disownEtc is asked whether
+// /etc can be mounted so that root owns nothing in it.
+func Resolve(request *Request, disownEtc func() bool) (*View, error) {
+	v := &View{files: newResolver(request.Cwd), grants: map[string]*Grant{}, links: map[string]string{}}
+	named, err := v.addNamed(request)
+	if err != nil {
+		return nil, err
+	}
+	v.Home = v.resolveHome(request.Home)
+	// The order is that of precedence: each step yields to those before it.
+	if err := v.addWorkingDirectory(request); err != nil {
+		return nil, err
+	}
+	if err := v.refuseSteered(named); err != nil {
+		return nil, err
+	}
+	v.addPrivate()
+	v.addGitDirectories()
+	v.addSystem(request)
+	v.addToolchains(request)
+	// From here on, steps only tighten.
+	v.hideSecrets(disownEtc)
+	v.protect(request.Protected)
+	if request.AllowExec != nil {
+		if err := v.limitExec(request); err != nil {
+			return nil, err
+		}
+	}
+	return v, v.settleWorkingDirectory()
+}
+
+// At returns the grant that governs an absolute path free of symbolic links.
+func (v *View) At(name string) Grant { return *nearest(v.grants, name) }
+
+var nothing = Grant{Path: "/", isDir: true}
+
+func nearest(grants map[string]*Grant, name string) *Grant {
+	for {
+		if grant := grants[name]; grant != nil {
+			return grant
+		}
+		if name == "/" {
+			return &nothing
+		}
+		name = parentOf(name)
+	}
+}
+
+// parentOf is path.Dir for a clean absolute path.
+func parentOf(name string) string { return name[:max(strings.LastIndexByte(name, '/'), 1)] }
+
+func child(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
+
+func within(name, dir string) bool {
+	return strings.HasPrefix(name, dir) && (len(name) == len(dir) || dir == "/" || name[len(dir)] == '/')
+}
+
+// sorted returns the grants, each after those that enclose it.
+func (v *View) sorted() []*Grant {
+	return slices.SortedFunc(maps.Values(v.grants), func(a, b *Grant) int { return strings.Compare(a.Path, b.Path) })
+}
+
+func (v *View) add(file resolved, access Access, origin Origin) *Grant {
+	grant := &Grant{Path: file.path, Access: access, Origin: origin, isDir: file.isDir()}
+	v.grants[file.path] = grant
+	v.addLinks(file)
+	return grant
+}
+
+func (v *View) addLinks(file resolved) {
+	for _, link := range file.links {
+		v.links[link.path] = link.text
+	}
+}
+
+func (v *View) addNamed(request *Request) (shared []resolved, err error) {
+	for _, list := range []struct {
+		what   string
+		names  []string
+		access Access
+	}{
+		{"cache", request.Caches, Writable},
+		{"writable path", request.Writable, Writable},
+		{"read-only path", request.ReadOnly, ReadOnly},
+		{"socket", request.Sockets, ReadOnly},
+		{"hidden path", request.Hidden, Hidden},
+	} {
+		for _, name := range list.names {
+			file, err := v.files.resolve(name)
+			if err == nil && list.what == "socket" && !file.isSocket() {
+				err = errors.New("not a socket; share other files with --ro or --rw")
+			}
+			if err != nil {
+				return nil, fmt.Errorf("%s %q: %w", list.what, name, err)
+			}
+			grant := v.add(file, list.access, Named)
+			grant.cache, grant.socket = list.what == "cache", file.isSocket()
+			if list.access == Hidden {
+				v.pinLinks(file)
+			} else {
+				shared = append(shared, file)
+			}
+		}
+	}
+	return shared, nil
+}
+
+// steeredBy returns the link, if there is one, by which a command could have
+// chosen where a path leads: one in a writable directory that points out of it.
+func (v *View) steeredBy(file resolved) string {
+	for _, link := range file.links {
+		if holder := v.At(link.path); holder.Access == Writable && !within(file.path, holder.Path) {
+			return link.path
+		}
+	}
+	return ""
+}
+
+func (v *View) refuseSteered(named []resolved) error {
+	for _, file := range named {
+		if link := v.steeredBy(file); link != "" {
+			return fmt.Errorf("%s is a symbolic link that a sandboxed command could have made; to share %s, name that path itself", link, file.path)
+		}
+	}
+	return nil
+}
+
+// offer shares a path that nobody named, read-only, unless that would override
+// what was named or follow a link that a command could have made.
+func (v *View) offer(name string) {
+	if file, err := v.files.resolve(name); err == nil && v.steeredBy(file) == "" && !v.tooBroad(file.path) {
+		v.offerResolved(file, ReadOnly)
+	}
+}
+
+func (v *View) offerResolved(file resolved, access Access) *Grant {
+	around := v.At(file.path)
+	switch {
+	case around.Access == Kernel, around.Origin == Named && !around.Access.shared():
+	case around.Access == Writable, around.Access == ReadOnly && (access == ReadOnly || around.Origin == Named && around.Path == file.path):
+		v.addLinks(file)
+	default:
+		return v.add(file, access, Default)
+	}
+	return nil
+}
+
+// tooBroad reports a directory that is only ever shared by name.
+func (v *View) tooBroad(dir string) bool {
+	return within(v.Home, dir) || isSomeHome(dir) || dir == "/tmp" || dir == "/var" || dir == "/run" || dir == "/var/tmp"
+}
+
+func isSomeHome(dir string) bool {
+	return dir == "/" || dir == "/root" || dir == "/home" || path.Dir(dir) == "/home"
+}
+
+// WritableRoots returns the outermost writable paths, caches aside.
+func (v *View) WritableRoots() (roots []string) {
+	for _, p := range v.placements() {
+		if p.Access == Writable && !p.cache && !p.socket {
+			roots = append(roots, p.Path)
+		}
+	}
+	return roots
+}
+
+// DisownsEtc reports whether the mounts need the tree that disownEtc promised.
+func (v *View) DisownsEtc() bool { return v.At("/etc").disowned }

@@ -1,0 +1,93 @@
+package view
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// StandInHome is the home directory of a caller who has none.
+const StandInHome = "/home/sandbox"
+
+func (v *View) resolveHome(home string) string {
+	file, err := v.files.resolve(home)
+	if err != nil {
+		return home
+	}
+	if !file.isDir() || file.path == "/" || isSystemPlace(file.path) {
+		return StandInHome // a daemon's /usr/sbin must not be covered
+	}
+	v.addLinks(file)
+	return file.path
+}
+
+// isSystemPlace reports directories that are no one's workspace.
+func isSystemPlace(dir string) bool {
+	return slices.Contains(systemDirectories, dir) || slices.Contains(programDirectories, dir) ||
+		within(dir, "/proc") || within(dir, "/sys") || dir == "/dev" || dir == "/run" || dir == "/var"
+}
+
+func (v *View) addWorkingDirectory(request *Request) error {
+	name := request.Dir
+	if name == "" {
+		if request.NamedOnly {
+			v.Dir = v.Home
+			return nil
+		}
+		name = "."
+	}
+	dir, err := v.files.resolve(name)
+	if err == nil && !dir.isDir() {
+		err = unix.ENOTDIR
+	}
+	if err != nil {
+		return fmt.Errorf("working directory %q: %w", name, err)
+	}
+	v.Dir = dir.path
+	v.addLinks(dir)
+
+	around := v.At(dir.path)
+	switch {
+	case request.NamedOnly:
+		return nil
+	case around.Origin == Named && (request.Dir != "" || around.Path == dir.path):
+	case dir.path == v.Home || isSomeHome(dir.path) || isSystemPlace(dir.path):
+		if request.Dir == "" || dir.path != "/" {
+			v.Unshared = dir.path
+		}
+		return nil
+	default:
+		v.add(dir, Writable, Default)
+	}
+	v.addEnclosingRepository()
+	return nil
+}
+
+// settleWorkingDirectory moves to the empty home from a directory that turned
+// out not to be shared.
+func (v *View) settleWorkingDirectory() error {
+	access := v.At(v.Dir).Access
+	switch {
+	case access.shared():
+		v.Unshared = ""
+	case v.Unshared != "":
+		v.Dir = v.Home
+	case v.Dir != "/" && v.grants[v.Dir] == nil, access == Hidden:
+		return fmt.Errorf("working directory %q is not shared with the sandbox; share it with --ro or --rw (readOnly or writable in a policy)", v.Dir)
+	}
+	return nil
+}
+
+func (v *View) addEnclosingRepository() {
+	for dir := v.Dir; !v.tooBroad(dir); dir = parentOf(dir) {
+		if git := v.files.lstat(child(dir, ".git")); git.err == nil {
+			// Like git itself, do not trust a repository that someone else put there.
+			if owner := v.files.lstat(v.Dir).uid; git.uid == owner || int(git.uid) == os.Geteuid() {
+				v.offer(dir)
+			}
+			return
+		}
+	}
+}

@@ -1,0 +1,140 @@
+package nsjail
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/stage"
+	"github.com/spawnguard/spawnguard/nsjail/internal/child"
+	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
+)
+
+// supervise follows the command to its end, and sets the report and the error.
+func (c *call) supervise() {
+	s := c.sandbox
+	exit, reported := c.awaitExit()
+	c.report.DurationMs = milliseconds(time.Since(c.started))
+	c.disarm()
+	c.signals.stop()
+	c.network.close()
+	if reported && c.endedBy() == nil && s.stage == nil {
+		// Only init itself is left, and the kernel is slow to dismantle its
+		// namespaces.
+		defer func() {
+			go func() {
+				s.init.Release()
+				c.lease.finish()
+			}()
+		}()
+	} else {
+		s.init.Release()
+		defer c.lease.finish()
+	}
+	if !reported {
+		c.tidyForInit()
+	}
+	hitProcessLimit := c.recordExit(exit)
+	hostErr := s.removeFromHost()
+	streamErr := c.streams.close()
+	c.reportAppeared()
+
+	cause := c.endedBy()
+	c.report.TimedOut = cause == ErrTimeout //nolint:errorlint // set by arm, never wrapped
+	if cause == nil && c.report.ExitCode != 0 {
+		cause = &ExitError{&c.report}
+	}
+	c.err = cmp.Or(hostErr, cause, streamErr)
+	c.explain(cause, hitProcessLimit)
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+// awaitExit handles init's messages until the command has ended. If init was
+// killed and could not report, the command counts as killed.
+func (c *call) awaitExit() (exit plan.Message, reported bool) {
+	for {
+		message, attached, err := c.sandbox.init.Next()
+		if err != nil {
+			return plan.Message{Number: uint64(unix.SIGKILL)}, false
+		}
+		switch message.Kind {
+		case plan.Exited:
+			return message, true
+		case plan.Stopped:
+			c.streams.relay.Stopped(unix.Signal(message.Number))
+		case plan.Socket:
+			c.network.deliver(attached)
+		case plan.MovedAside:
+			c.flagMovedAside(message.Text)
+		case plan.Reguarded:
+			c.flag(message.Text, "was replaced from outside during the run and is guarded again; it was open to the command for a moment")
+		case plan.GuardLost:
+			c.flag(message.Text, "was replaced from outside and could not be guarded again, so the run was ended; check it, then run again")
+		default:
+		}
+	}
+}
+
+// tidyForInit does what an init that was killed left undone.
+func (c *call) tidyForInit() {
+	s := c.sandbox
+	if s.leaf != nil {
+		_ = s.leaf.Kill()
+	}
+	if s.scratch != "" {
+		_ = stage.Remove(s.scratch)
+	}
+	if !s.has(Namespaces) {
+		c.streams.abandon() // survivors may hold the pipes for ever
+	}
+	for _, name := range s.view.GitRedirects {
+		if s.stage == nil && child.MoveAside(name) {
+			c.flagMovedAside(name)
+		}
+	}
+}
+
+func (c *call) recordExit(exit plan.Message) (hitProcessLimit bool) {
+	status := unix.WaitStatus(exit.Number)
+	c.report.ExitCode = status.ExitStatus()
+	if status.Signaled() {
+		name := cmp.Or(unix.SignalName(status.Signal()), fmt.Sprintf("SIG%d", int(status.Signal())))
+		c.report.Signal = &name
+	}
+	usage := Usage{CPUMs: float64(exit.CPUMicros) / 1000, MaxRSSBytes: exit.MaxRSSBytes}
+	if leaf := c.sandbox.leaf; leaf != nil {
+		stats := leaf.Stats()
+		usage.CPUMs = max(usage.CPUMs, milliseconds(stats.CPU))
+		usage.MaxRSSBytes = max(usage.MaxRSSBytes, stats.PeakMemoryBytes)
+		c.report.OOMKilled, hitProcessLimit = stats.OOMKilled, stats.HitProcessLimit
+	}
+	c.report.Usage = usage
+	return hitProcessLimit
+}
+
+// flag tells the user about a protected path, once.
+func (c *call) flag(path, what string) {
+	if !slices.ContainsFunc(c.report.Denials, func(d Denial) bool { return d.Target == path }) {
+		c.report.Denials = append(c.report.Denials, Denial{Kind: DeniedProtected, Target: path, Hint: what})
+	}
+}
+
+func (c *call) flagMovedAside(path string) {
+	c.flag(path, "appeared during the run and would redirect git outside the sandbox, so it was renamed to end in .blocked-*; rename it back if you trust it")
+}
+
+func (c *call) reportAppeared() {
+	if c.sandbox.stage != nil || c.lease.unchanged() {
+		return
+	}
+	for _, path := range c.sandbox.view.Appeared() {
+		if _, err := os.Lstat(path); err == nil {
+			c.flag(path, "appeared during the run, and programs outside the sandbox may run what it holds; review it before they do")
+		}
+	}
+}

@@ -1,0 +1,48 @@
+package nsjail
+
+import (
+	"errors"
+	"io"
+
+	"golang.org/x/sys/unix"
+)
+
+// tailSize is how much of a command's last messages is kept to explain a failure.
+const tailSize = 8 << 10
+
+// A sink passes one stream of output to the caller, up to its limit.
+type sink struct {
+	streams        *streams
+	to             io.Writer
+	limit, written int64
+	cause          error // for passing the limit
+	keepTail       bool
+	lossy          bool // a failure to write is not the call's failure
+}
+
+func (k *sink) Write(data []byte) (int, error) {
+	s := k.streams
+	allowed := data
+	if k.limit > 0 {
+		allowed = data[:min(int64(len(data)), k.limit-k.written)]
+	}
+	k.written += int64(len(allowed))
+	if len(allowed) < len(data) {
+		s.overflow(k.cause)
+	}
+	if len(allowed) == 0 {
+		return len(data), nil
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if k.keepTail {
+		latest := allowed[max(0, len(allowed)-tailSize):]
+		s.tail = append(s.tail[max(0, len(s.tail)+len(latest)-tailSize):], latest...)
+	}
+	_, err := k.to.Write(allowed)
+	if err != nil && s.err == nil && !k.lossy && !errors.Is(err, unix.EPIPE) {
+		s.err = err
+	}
+	return len(data), err
+}

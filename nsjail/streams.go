@@ -1,0 +1,252 @@
+package nsjail
+
+import (
+	"errors"
+	"io"
+	"os"
+	"reflect"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
+	"github.com/spawnguard/spawnguard/nsjail/internal/terminal"
+)
+
+// ownTerminal stands in streams.files for the sandbox's terminal.
+const ownTerminal = -3
+
+// stdinGrace is how long Wait waits for a Stdin whose Read does not return.
+const stdinGrace = 50 * time.Millisecond
+
+// A streamFile is a file that the command may open again, as /dev/stdout, with
+// the access it was handed.
+type streamFile struct {
+	fd     int
+	access uint64
+}
+
+// streams connects a command's descriptors to the caller's readers and writers.
+type streams struct {
+	files    []int
+	reopened []streamFile
+	theirs   []int // pipe ends to close once the command has them
+	ours     []*os.File
+	copiers  []func()
+	overflow func(cause error)
+
+	relay      *terminal.Relay
+	relaying   bool
+	screen     io.Writer
+	outputs    sync.WaitGroup
+	stdinEnded chan struct{}
+
+	mu   sync.Mutex // serialises writes, since two streams may share a writer
+	tail []byte
+	err  error
+}
+
+func (s *streams) open(c *Cmd, limits Limits) error {
+	s.files = []int{launch.Null, launch.Null, launch.Null}
+	stdin, _ := c.Stdin.(*os.File)
+	stdout, _ := c.Stdout.(*os.File)
+	stderr, _ := c.Stderr.(*os.File)
+	s.findTerminal([3]*os.File{stdin, stdout, stderr}, limits)
+
+	if c.Stdin != nil && !s.handOver(0, stdin) {
+		if err := s.pipeIn(c.Stdin); err != nil {
+			return err
+		}
+	}
+	merged := sameWriter(c.Stdout, c.Stderr) && limits.StdoutBytes == 0 && limits.StderrBytes == 0
+	for i, out := range []sink{
+		{to: c.Stdout, limit: limits.StdoutBytes, cause: ErrStdoutLimit, keepTail: merged},
+		{to: c.Stderr, limit: limits.StderrBytes, cause: ErrStderrLimit, keepTail: true},
+	} {
+		number := i + 1
+		file, _ := out.to.(*os.File)
+		switch {
+		case s.files[number] == ownTerminal, out.limit == 0 && (out.to == nil || s.handOver(number, file)):
+		case number == 2 && merged:
+			s.files[2] = s.files[1] // one pipe keeps the two in order
+		default:
+			if err := s.pipeOut(number, out); err != nil {
+				return err
+			}
+		}
+	}
+	for _, file := range c.ExtraFiles {
+		s.files = append(s.files, launch.Closed)
+		if file != nil {
+			s.files[len(s.files)-1] = s.lend(file)
+		}
+	}
+	return nil
+}
+
+func sameWriter(a, b io.Writer) bool { return a != nil && reflect.ValueOf(a).Comparable() && a == b }
+
+// findTerminal relays the first terminal among the streams, for all that are it.
+func (s *streams) findTerminal(files [3]*os.File, limits Limits) {
+	var first os.FileInfo
+	var keyboard *os.File
+	for number, file := range files {
+		if file == nil || !terminal.Is(int(file.Fd())) {
+			continue
+		}
+		info, err := file.Stat()
+		if err != nil || first != nil && !os.SameFile(first, info) {
+			continue
+		}
+		if first == nil {
+			first, keyboard = info, file
+		}
+		s.files[number] = ownTerminal
+		screen := &sink{streams: s, to: file, limit: limits.StdoutBytes, cause: ErrStdoutLimit, keepTail: true, lossy: true}
+		if number == 2 && s.files[1] != ownTerminal {
+			screen.limit, screen.cause = limits.StderrBytes, ErrStderrLimit
+		}
+		s.screen = screen
+	}
+	if keyboard != nil {
+		s.relay = terminal.New(int(keyboard.Fd()), s.files[0] == ownTerminal, s.files[1] == ownTerminal)
+	}
+}
+
+// handOver gives the command a file as it is, unless that is a terminal.
+func (s *streams) handOver(number int, file *os.File) bool {
+	if s.files[number] == ownTerminal {
+		return true
+	}
+	if file == nil || terminal.Is(int(file.Fd())) {
+		return false
+	}
+	var stat unix.Stat_t
+	if unix.Fstat(int(file.Fd()), &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFCHR || stat.Rdev != unix.Mkdev(1, 3) {
+		s.files[number] = s.lend(file)
+	}
+	return true
+}
+
+func (s *streams) lend(file *os.File) int {
+	fd := int(file.Fd())
+	var filesystem unix.Statfs_t
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+	if err != nil || unix.Fstatfs(fd, &filesystem) != nil || filesystem.Type == unix.PIPEFS_MAGIC || filesystem.Type == unix.SOCKFS_MAGIC {
+		return fd
+	}
+	var access uint64
+	if flags&unix.O_ACCMODE != unix.O_WRONLY {
+		access |= unix.LANDLOCK_ACCESS_FS_READ_FILE
+	}
+	if flags&unix.O_ACCMODE != unix.O_RDONLY {
+		access |= unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
+	}
+	if info, err := file.Stat(); err == nil && !info.IsDir() && flags&unix.O_PATH == 0 {
+		s.reopened = append(s.reopened, streamFile{fd, access})
+	}
+	return fd
+}
+
+// pipe gives the command one end of a new pipe, blocking, and returns the other.
+func (s *streams) pipe(number, theirEnd int) (*os.File, error) {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return nil, os.NewSyscallError("pipe", err)
+	}
+	_, _ = unix.FcntlInt(uintptr(ends[1-theirEnd]), unix.F_SETFL, unix.O_NONBLOCK) // so that Close interrupts
+	ours := os.NewFile(uintptr(ends[1-theirEnd]), "pipe")
+	s.files[number], s.theirs, s.ours = ends[theirEnd], append(s.theirs, ends[theirEnd]), append(s.ours, ours)
+	return ours, nil
+}
+
+func (s *streams) pipeIn(from io.Reader) error {
+	pipe, err := s.pipe(0, 0)
+	if err != nil {
+		return err
+	}
+	s.copiers = append(s.copiers, func() {
+		s.stdinEnded = make(chan struct{})
+		go func() {
+			defer close(s.stdinEnded)
+			if _, err := io.Copy(pipe, from); !errors.Is(err, unix.EPIPE) && !errors.Is(err, os.ErrClosed) {
+				s.fail(err)
+			}
+			_ = pipe.Close()
+		}()
+	})
+	return nil
+}
+
+var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+func (s *streams) pipeOut(number int, out sink) error {
+	pipe, err := s.pipe(number, 1)
+	if err != nil {
+		return err
+	}
+	if out.streams = s; out.to == nil {
+		out.to = io.Discard
+	}
+	s.copiers = append(s.copiers, func() {
+		s.outputs.Go(func() {
+			buffer := copyBuffers.Get().(*[64 << 10]byte)
+			defer copyBuffers.Put(buffer)
+			_, _ = io.CopyBuffer(&out, struct{ io.Reader }{pipe}, buffer[:]) // the sink records failures
+			_ = pipe.Close()                                                 // a reader that has gone shows as SIGPIPE
+		})
+	})
+	return nil
+}
+
+func (s *streams) fail(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+// start begins copying, once the command has its ends.
+func (s *streams) start() {
+	launch.CloseAll(s.theirs...)
+	s.theirs = nil
+	for _, copier := range s.copiers {
+		copier()
+	}
+}
+
+func (s *streams) closeTerminal() {
+	if s.relaying {
+		s.relay.Close()
+		s.relaying = false
+	}
+}
+
+// close delivers the last output of a sandbox that has ended, and returns the
+// first failure of a caller's stream.
+func (s *streams) close() error {
+	launch.CloseAll(s.theirs...)
+	s.closeTerminal()
+	s.outputs.Wait()
+	for _, pipe := range s.ours {
+		_ = pipe.Close()
+	}
+	if s.stdinEnded != nil {
+		select {
+		case <-s.stdinEnded:
+		case <-time.After(stdinGrace):
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
+// abandon stops waiting for output that may never end.
+func (s *streams) abandon() {
+	for _, pipe := range s.ours {
+		_ = pipe.SetReadDeadline(time.Now().Add(stdinGrace))
+	}
+}
