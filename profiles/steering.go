@@ -45,10 +45,11 @@ func follow(path string, workspace []string) (resolved, link string, err error) 
 	}
 	// Most paths have no symlink, or do not exist, and one call can tell.
 	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if err == nil {
+	switch err {
+	case nil:
 		_ = unix.Close(fd)
 		return filepath.Clean(path), "", nil
-	} else if err == unix.ENOENT {
+	case unix.ENOENT:
 		return "", "", err
 	}
 	resolved = "/"

@@ -184,7 +184,7 @@ func rewrite(entry *hujson.Value, launcher string, words []string) {
 		added[i] = hujson.Value{BeforeExtra: gap, Value: hujson.String(word)}
 	}
 	added[0].BeforeExtra = first
-	args.Elements = append(added, args.Elements...)
+	args.Elements = slices.Concat(added, args.Elements)
 }
 
 // argsOf returns the entry's list of arguments, adding one after its command if
