@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+
+	"github.com/spawnguard/spawnguard/nsjail"
 )
 
 // A Command is one program with its arguments. No shell reads them.
@@ -18,7 +20,7 @@ type Command struct {
 	Program string
 	Args    []string
 	// Redirects are opened inside the sandbox, in order.
-	Redirects []Redirect
+	Redirects []nsjail.Redirect
 }
 
 // An Operator joins two commands, with the meaning it has in a shell.
@@ -84,23 +86,23 @@ func ParseCommands(words []string) ([]Command, error) {
 	return nil, fmt.Errorf("no command provided")
 }
 
-func parseRedirect(word string) (Redirect, bool) {
+func parseRedirect(word string) (nsjail.Redirect, bool) {
 	const create = os.O_WRONLY | os.O_CREATE
 	switch word {
 	case "<":
-		return Redirect{FD: 0, Flag: os.O_RDONLY}, true
+		return nsjail.Redirect{FD: 0, Flag: os.O_RDONLY}, true
 	case ">":
-		return Redirect{FD: 1, Flag: create | os.O_TRUNC}, true
+		return nsjail.Redirect{FD: 1, Flag: create | os.O_TRUNC}, true
 	case ">>":
-		return Redirect{FD: 1, Flag: create | os.O_APPEND}, true
+		return nsjail.Redirect{FD: 1, Flag: create | os.O_APPEND}, true
 	case "2>":
-		return Redirect{FD: 2, Flag: create | os.O_TRUNC}, true
+		return nsjail.Redirect{FD: 2, Flag: create | os.O_TRUNC}, true
 	case "2>>":
-		return Redirect{FD: 2, Flag: create | os.O_APPEND}, true
+		return nsjail.Redirect{FD: 2, Flag: create | os.O_APPEND}, true
 	case "2>&1":
-		return Redirect{FD: 2, CopyOf: 1}, true
+		return nsjail.Redirect{FD: 2, CopyOf: 1}, true
 	}
-	return Redirect{}, false
+	return nsjail.Redirect{}, false
 }
 
 func isFileWord(word string) bool {
@@ -149,12 +151,4 @@ func (c *Command) redirectWords() []string {
 
 func endsFindBatch(args []string) bool {
 	return len(args) >= 2 && args[len(args)-2] == "{}" && args[len(args)-1] == "+"
-}
-
-// A Redirect opens Path with Flag as FD, or with no Path makes FD a copy of CopyOf.
-type Redirect struct {
-	FD     int
-	Path   string
-	Flag   int
-	CopyOf int
 }

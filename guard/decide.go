@@ -19,9 +19,12 @@ type Decision struct {
 	// Question, unless empty, is what the user must agree to first. It shows the
 	// exact commands and paths.
 	Question string
+
+	// waited says that time has passed since the decision.
+	waited bool
 }
 
-// A Stage is how one command would run. Its slices must not be changed.
+// A Stage is how one command would run.
 type Stage struct {
 	Command Command
 	// Rule is the policy's command that allows it.
@@ -126,11 +129,11 @@ func (e *engine) checkEnv(r *rule, env map[string]string) error {
 func (r *rule) programName() string { return filepath.Base(r.command.Program) }
 
 func (g *Guard) stage(request *Request, command *Command, r *rule, dir string) (Stage, error) {
-	p, err := g.planFor(r, dir)
+	path, sandbox, err := g.sandboxFor(r, dir)
 	if err != nil {
 		return Stage{}, err
 	}
-	stage := Stage{Command: *command, Rule: r.command, Tier: g.tier(r), Path: p.path, Spec: p.spec}
+	stage := Stage{Command: *command, Rule: r.command, Tier: g.tier(r), Path: path, Spec: sandbox}
 	spec := &stage.Spec
 	view := scope{engine: g.engine, spec: spec, dir: dir, writes: r.command.Effect == profiles.Write, mayAsk: request.External}
 	if err := view.check(r.programName(), command); err != nil {
@@ -143,15 +146,12 @@ func (g *Guard) stage(request *Request, command *Command, r *rule, dir string) (
 	}
 	stage.Outside = view.outside
 	if view.writes {
-		spec.Writable = append(slices.Clip(spec.Writable), view.outside...)
+		spec.Writable = append(spec.Writable, view.outside...)
 	} else {
-		spec.ReadOnly = append(slices.Clip(spec.ReadOnly), view.outside...)
+		spec.ReadOnly = append(spec.ReadOnly, view.outside...)
 	}
-	if len(request.Env) > 0 {
-		spec.Env = slices.Clone(spec.Env)
-		for _, name := range slices.Sorted(maps.Keys(request.Env)) {
-			spec.Env = append(spec.Env, name+"="+request.Env[name])
-		}
+	for _, name := range slices.Sorted(maps.Keys(request.Env)) {
+		spec.Env = append(spec.Env, name+"="+request.Env[name])
 	}
 	// With no policy, the allowed commands are the registered ones.
 	if g.policy.Source == profiles.Unconfigured && spec.AllowExec != nil {

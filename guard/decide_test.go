@@ -174,7 +174,7 @@ func TestRegistrationsNarrowThePolicy(t *testing.T) {
 	if tier := w.guard(t, Options{NoPool: true, NoReplay: true}).Trust("ls").Tier; tier != High {
 		t.Errorf("with no replay window: %s", tier)
 	}
-	if tier := g.ForClient().Trust("list").Tier; tier != Low {
+	if tier := g.ForClient("other").Trust("list").Tier; tier != Low {
 		t.Errorf("another client sees the registration: %s", tier)
 	}
 	g.Unregister("list")

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/spawnguard/spawnguard/audit/journal"
+	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
@@ -26,6 +27,7 @@ const (
 // A Guard decides and runs requests. It is safe for concurrent use.
 type Guard struct {
 	*engine
+	client   string
 	registry registry
 }
 
@@ -36,10 +38,10 @@ type engine struct {
 	// listed has a rule for each of the policy's commands that is not denied.
 	listed     map[string]*rule
 	defaultDir string
-	plans      planCache
 	replay     *ReplayWindow
 	queue      *queue
 	journal    *journal.Journal
+	pool       *nsjail.Pool
 }
 
 // Options adjust a [Guard]. The zero value suits most servers.
@@ -67,6 +69,9 @@ func New(policy *profiles.Policy, options Options) (*Guard, error) {
 		if err != nil {
 			return nil, err
 		}
+	}
+	if !options.NoPool {
+		e.pool = nsjail.NewPool()
 	}
 	return &Guard{engine: e}, nil
 }
@@ -120,8 +125,8 @@ func defaultDir(policy *profiles.Policy) string {
 }
 
 // ForClient returns a Guard with an empty registry of its own, which shares all
-// else with g. It needs no Close.
-func (g *Guard) ForClient() *Guard { return &Guard{engine: g.engine} }
+// else with g. Its records in the journal carry name. It needs no Close.
+func (g *Guard) ForClient(name string) *Guard { return &Guard{engine: g.engine, client: name} }
 
 // Policy returns the policy, which must not be changed.
 func (g *Guard) Policy() *profiles.Policy { return g.policy }
@@ -133,6 +138,9 @@ func (g *Guard) Replay() *ReplayWindow { return g.replay }
 // last request has returned.
 func (g *Guard) Close() error {
 	var poolErr, journalErr error
+	if g.pool != nil {
+		poolErr = g.pool.Close()
+	}
 	if g.journal != nil {
 		journalErr = g.journal.Close()
 	}

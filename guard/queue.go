@@ -16,21 +16,21 @@ type queue struct {
 
 func newQueue(size int) *queue { return &queue{running: make(chan struct{}, size)} }
 
-func (q *queue) enter(ctx context.Context) error {
+func (q *queue) enter(ctx context.Context) (waited bool, err error) {
 	select {
 	case q.running <- struct{}{}:
-		return nil
+		return false, nil
 	default:
 	}
 	defer q.waiting.Add(-1)
 	if q.waiting.Add(1) > maxWaiting {
-		return refuse(Busy, "", "the server is busy: %d calls are running and %d waiting; try again later, or raise maxConcurrent in the policy", cap(q.running), maxWaiting)
+		return false, refuse(Busy, "", "the server is busy: %d calls are running and %d waiting; try again later, or raise maxConcurrent in the policy", cap(q.running), maxWaiting)
 	}
 	select {
 	case q.running <- struct{}{}:
-		return nil
+		return true, nil
 	case <-ctx.Done():
-		return ctx.Err()
+		return true, ctx.Err()
 	}
 }
 

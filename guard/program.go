@@ -1,0 +1,74 @@
+package guard
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spawnguard/spawnguard/nsjail"
+	"github.com/spawnguard/spawnguard/profiles"
+)
+
+// sandboxFor returns a rule's program, and its sandbox in dir.
+func (e *engine) sandboxFor(r *rule, dir string) (path string, spec nsjail.Spec, err error) {
+	if path, err = e.policy.LookPath(r.command); err != nil {
+		return "", spec, err
+	}
+	if err := e.checkProgram(r.command, path); err != nil {
+		return "", spec, err
+	}
+	if spec, err = e.policy.Spec(r.command, e.projectDir(dir)); err != nil {
+		return "", spec, err
+	}
+	spec.Dir, spec.PreferredLimits = dir, r.tighten(spec.PreferredLimits)
+	return path, spec, nil
+}
+
+// projectDir keeps a directory outside the roots from Policy.Spec, which would
+// share it. That is for scope to allow.
+func (e *engine) projectDir(dir string) string {
+	if withinAny(dir, e.policy.Roots) {
+		return dir
+	}
+	return ""
+}
+
+// recheck is for a stage that starts some time after its decision. Another
+// command may since have made a symlink of a path that it is granted.
+func (e *engine) recheck(stage *Stage) error {
+	for _, path := range stage.Outside {
+		if real, err := filepath.EvalSymlinks(path); err != nil || real != path {
+			return refuse(OutsideRoots, path, "%s has changed since it was approved; call again", path)
+		}
+	}
+	_, err := e.policy.Spec(stage.Rule, e.projectDir(stage.Spec.Dir))
+	return err
+}
+
+// checkProgram keeps a file that a command wrote in the roots from standing in
+// for an allowed program, and so gaining that program's grants.
+func (e *engine) checkProgram(command profiles.Command, path string) error {
+	if e.policy.Source == profiles.MacShell {
+		if real, _ := filepath.EvalSymlinks(path); !filepath.IsAbs(path) || withinAny(path, e.policy.Roots) || withinAny(real, e.policy.Roots) {
+			return refuse(NotAllowed, path, "the program %s lies inside the roots, where a command could replace it; move it to one of the programDirectories", path)
+		}
+	}
+	if !withinAny(path, e.policy.Roots) || strings.Contains(command.Program, "/") || !e.anyCommandWrites() {
+		return nil
+	}
+	elsewhere := *e.policy
+	elsewhere.ProgramDirectories = slices.DeleteFunc(slices.Clone(e.policy.ProgramDirectories), func(dir string) bool { return withinAny(dir, e.policy.Roots) })
+	if shadowed, err := elsewhere.LookPath(command); err == nil && shadowed != path {
+		return refuse(NotAllowed, path, "%s lies inside the roots, where a command could have written it, and hides %s; allow the one you mean by its path", path, shadowed)
+	}
+	return nil
+}
+
+func (e *engine) anyCommandWrites() bool {
+	for _, r := range e.listed {
+		if r.command.Effect == profiles.Write {
+			return true
+		}
+	}
+	return len(e.policy.CommandPatterns) > 0
+}

@@ -1,0 +1,145 @@
+package guard
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"time"
+
+	"github.com/spawnguard/spawnguard/nsjail"
+)
+
+// A Result is how a request ran.
+type Result struct {
+	// Report is that of the last command that ran, with the denials, destinations
+	// and usage of all. A non-zero ExitCode is not an error.
+	Report *nsjail.Report
+	// Pid is the host's process id for that command's sandbox.
+	Pid      int
+	Duration time.Duration
+	Limits   nsjail.Limits
+	// StdoutBytes and StderrBytes count what the commands were seen to write. What
+	// exceeds Limits was not delivered.
+	StdoutBytes, StderrBytes int64
+
+	// CanonicalHash, IsReplay and Tier are set for a request of one command.
+	CanonicalHash string
+	IsReplay      bool
+	Tier          Tier
+
+	// Diff is, after a dry run, a patch of what would have changed.
+	Diff string
+}
+
+// Run decides a request, runs it, and records it. No process of it is left when
+// Run returns.
+//
+// With a nil result nothing has run, and the error is a [*Refusal], the error of
+// Approve, or why the first command did not start. Beside a result, the error is
+// nil or says why the request was stopped: [nsjail.ErrTimeout],
+// [nsjail.ErrStdoutLimit], [nsjail.ErrStderrLimit], ctx's, or why a later command
+// did not start.
+func (g *Guard) Run(ctx context.Context, request Request) (*Result, error) {
+	decision, about, err := g.decide(&request)
+	if err != nil {
+		return nil, g.recordRefusal(&request, about, err)
+	}
+	result := &Result{Limits: decision.Limits}
+	if err := g.admit(ctx, &request, decision, result); err != nil {
+		return nil, g.recordRefusal(&request, request.Commands, err)
+	}
+	if !request.Background {
+		defer g.queue.leave()
+	}
+	if request.DryRun {
+		err = g.executeDry(ctx, &request, decision, result)
+	} else {
+		err = g.execute(ctx, &request, decision, result, "")
+	}
+	if result.Report == nil {
+		return nil, err
+	}
+	return result, err
+}
+
+// admit gets an allowed request its approval and its turn, and then enters it in
+// the replay window: a call that never ran can be repeated.
+func (g *Guard) admit(ctx context.Context, request *Request, decision *Decision, result *Result) error {
+	if len(request.Commands) == 1 {
+		command := request.Commands[0]
+		result.CanonicalHash = CanonicalHash(command.Program, command.words(), request.Dir, request.Env)
+		result.Tier = decision.Stages[0].Tier
+	}
+	if decision.Question != "" {
+		if request.Approve == nil {
+			return refuse(NotApproved, "", `this command needs the user's approval, and there is no way to ask; set its permission to "allow" in the policy`)
+		}
+		if err := request.Approve(ctx, decision.Question); err != nil {
+			return err
+		}
+		decision.waited = true
+	}
+	if !request.Background {
+		waited, err := g.queue.enter(ctx)
+		if err != nil {
+			return err
+		}
+		decision.waited = decision.waited || waited
+	}
+	if g.replay == nil || result.CanonicalHash == "" {
+		return nil
+	}
+	if request.DryRun {
+		result.IsReplay = g.replay.Peek(result.CanonicalHash).IsReplay
+	} else {
+		result.IsReplay = g.replay.Record(result.CanonicalHash).IsReplay
+	}
+	if result.IsReplay && request.BlockOnReplay {
+		if !request.Background {
+			g.queue.leave()
+		}
+		return refuse(Replayed, result.CanonicalHash, "the same call was made recently, and this one blocks on replay; call without that to repeat it")
+	}
+	return nil
+}
+
+// Output is a [Result] with what the commands wrote, up to their limits.
+type Output struct {
+	Result
+	Stdout, Stderr []byte
+}
+
+// Exec is [Guard.Run], collecting the output in place of the request's writers.
+func (g *Guard) Exec(ctx context.Context, request Request) (*Output, error) {
+	var stdout, stderr bytes.Buffer
+	request.Stdout, request.Stderr = &stdout, &stderr
+	result, err := g.Run(ctx, request)
+	if result == nil {
+		return nil, err
+	}
+	return &Output{*result, stdout.Bytes(), stderr.Bytes()}, err
+}
+
+// A Digest is a [Result] with the SHA-256, in hex, of what the commands wrote.
+type Digest struct {
+	Result
+	StdoutHash, StderrHash string
+}
+
+// Spawn is [Guard.Run], hashing the output in place of the request's writers. It
+// keeps none of it.
+func (g *Guard) Spawn(ctx context.Context, request Request) (*Digest, error) {
+	stdout, stderr := sha256.New(), sha256.New()
+	request.Stdout, request.Stderr = stdout, stderr
+	result, err := g.Run(ctx, request)
+	if result == nil {
+		return nil, err
+	}
+	return &Digest{*result, hex.EncodeToString(stdout.Sum(nil)), hex.EncodeToString(stderr.Sum(nil))}, err
+}
+
+func isOverflow(err error) bool {
+	return errors.Is(err, nsjail.ErrStdoutLimit) || errors.Is(err, nsjail.ErrStderrLimit)
+}
