@@ -42,8 +42,9 @@ cross:
 test-host: deps build
 	$(WITH_PROGRAMS) go test -count=1 -tags seccomp ./...
 
+# The generators and the packaging need a Go toolchain that the user can run.
 test-other-user: deps build
-	$(WITH_PROGRAMS) hack/test-other-user.sh $$(go list ./... | grep -v /hack/)
+	$(WITH_PROGRAMS) hack/test-other-user.sh $$(go list ./... | grep -v -e /hack/ -e /test/packages)
 
 test-race: deps build
 	$(WITH_PROGRAMS) go test -count=1 -race $$(go list ./... | grep -v -e /test/ -e /hack/)

@@ -44,6 +44,7 @@ func newRootCommand() *cobra.Command {
 		newWrapCommand(),
 		newDiffCommand(),
 		newApplyCommand(),
+		newDoctorCommand(),
 		newSiblingCommand("mcp", "Serve guarded commands over MCP (runs spawnguard-mcp)"),
 		newSiblingCommand("scan", "Find unsafe command execution in source code (runs spawnguard-scan)"),
 	)

@@ -28,43 +28,28 @@ type parent struct {
 	controllers []string
 }
 
-// An effort says how far a search goes. Beyond the first, each may cost a
-// message to systemd.
-type effort int
-
-const (
-	look effort = iota + 1
-	askIfDelegated
-	askForScope
-)
-
-// found is the outcome of the furthest search so far.
+// found is the outcome of the last search. A failed one is repeated only to ask
+// systemd, and only once.
 var found struct {
 	sync.Mutex
-	effort effort
-	parent parent
-	err    error
+	searched, askedSystemd bool
+	parent                 parent
+	err                    error
 }
 
-func findParent(needsLimits, askSystemd bool) (parent, error) {
-	e := look
-	if askSystemd {
-		e = askForScope
-	} else if needsLimits {
-		e = askIfDelegated
-	}
+func findParent(askSystemd bool) (parent, error) {
 	found.Lock()
 	defer found.Unlock()
-	if found.parent.group == "" && found.effort < e {
-		found.effort = e
-		if found.parent, found.err = search(e); found.err == nil {
+	if !found.searched || found.err != nil && askSystemd && !found.askedSystemd {
+		found.searched, found.askedSystemd = true, askSystemd
+		if found.parent, found.err = search(askSystemd); found.err == nil {
 			sweep(found.parent.group)
 		}
 	}
 	return found.parent, found.err
 }
 
-func search(e effort) (parent, error) {
+func search(askSystemd bool) (parent, error) {
 	var mount unix.Statfs_t
 	if unix.Statfs(mountPoint, &mount) != nil || mount.Type != unix.CGROUP2_SUPER_MAGIC {
 		return parent{}, unavailable{"cgroup v2 is not mounted at " + mountPoint,
@@ -77,14 +62,14 @@ func search(e effort) (parent, error) {
 	if err != nil {
 		return parent{}, err
 	}
-	p, err := searchFrom(own, e)
+	p, err := searchFrom(own, askSystemd)
 	switch {
 	case err == nil:
 		return p, nil
 	case unix.Access("/run/systemd/system", unix.F_OK) != nil:
 		return parent{}, unavailable{err.Error(), fmt.Sprintf("start spawnguard in a child of a cgroup that belongs to uid %d, "+
 			"holds no process itself, and has the memory, cpu and pids controllers", os.Geteuid())}
-	case e == askForScope:
+	case askSystemd:
 		if own, err = enterScope(own); err == nil {
 			p, err = claim(own)
 		}
@@ -109,10 +94,10 @@ func ownGroup() (group, error) {
 }
 
 // searchFrom tries the cgroups above own first, since they need no process to move.
-func searchFrom(own group, e effort) (parent, error) {
+func searchFrom(own group, askSystemd bool) (parent, error) {
 	top := group(mountPoint)
 	if unit := enclosingUnit(own); unit != "" {
-		if !unit.delegated(e >= askIfDelegated) {
+		if !unit.delegated(askSystemd) {
 			return parent{}, fmt.Errorf("the systemd unit %s has no Delegate=yes", unit.name())
 		}
 		top = unit

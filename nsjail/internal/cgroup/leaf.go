@@ -43,7 +43,7 @@ type Leaf struct {
 // set and no cgroup is delegated, this process moves to a transient scope. The
 // error gives the cause and how to get a cgroup. New is safe for concurrent use.
 func New(limits Limits, askSystemd bool) (*Leaf, error) {
-	parent, err := findParent(limits != Limits{}, askSystemd)
+	parent, err := findParent(askSystemd)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,2 @@
+# A RAM disk, to swap to.
+add_module brd
