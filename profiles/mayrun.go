@@ -13,6 +13,7 @@ import (
 type reach struct {
 	policy     *Policy
 	searchPath []string
+	workspace  []string
 
 	paths     []string
 	needs     needs
@@ -22,8 +23,8 @@ type reach struct {
 	hasAllowed bool
 }
 
-func (p *Policy) reachOf(command Command, searchPath []string) *reach {
-	r := &reach{policy: p, searchPath: searchPath, paths: []string{}}
+func (p *Policy) reachOf(command Command, searchPath, workspace []string) *reach {
+	r := &reach{policy: p, searchPath: searchPath, workspace: workspace, paths: []string{}}
 	program := cmp.Or(command.Program, command.Name)
 	switch {
 	case command.MayRunAny:
@@ -62,6 +63,9 @@ func (r *reach) addProgram(program string) string {
 	if path == "" || slices.Contains(r.paths, path) {
 		return path
 	}
+	if r.leadsAstray(path) {
+		return ""
+	}
 	r.add(path)
 	if manager := versionManager(filepath.Dir(path)); manager != "" {
 		r.add(manager)
@@ -72,8 +76,7 @@ func (r *reach) addProgram(program string) string {
 	}
 	prefix := filepath.Dir(filepath.Dir(realPath(path)))
 	for _, part := range preset.parts {
-		// A program that lies in /usr/bin does not own that directory.
-		if part = filepath.Join(prefix, part); exists(part) && !slices.Contains(systemProgramDirectories(), part) {
+		if part = filepath.Join(prefix, part); exists(part) && !r.leadsAstray(part) {
 			r.add(part)
 		}
 	}
@@ -81,6 +84,41 @@ func (r *reach) addProgram(program string) string {
 		r.add(toolchains)
 	}
 	return path
+}
+
+// leadsAstray reports whether a symlink in the workspace leads path to something
+// that is no toolchain's. A file that may be executed is also shared, so such a
+// link would bring a private file into view.
+func (r *reach) leadsAstray(path string) bool {
+	if isSystemPath(path) && !withinAny(path, r.workspace) {
+		return false
+	}
+	if _, link, _ := follow(path, r.workspace); link == "" {
+		return false
+	}
+	target := realPath(path)
+	return !isSystemPath(target) && !withinAny(target, r.workspace) && !within(target, uvPythons()) &&
+		!slices.ContainsFunc(r.searchPath, func(dir string) bool {
+			return !withinAny(dir, r.workspace) && (within(target, dir) || within(target, versionManager(dir)))
+		})
+}
+
+// addLibraries lets programs in the shared toolchains load the libraries beside
+// them, which are otherwise mounted noexec.
+func (r *reach) addLibraries(toolchains []string) {
+	if len(toolchains) == 0 {
+		return
+	}
+	toolchains = realPaths(toolchains)
+	for _, path := range r.paths {
+		if isSystemPath(path) {
+			continue
+		}
+		bin := filepath.Dir(realPath(path))
+		if lib := filepath.Dir(bin) + "/lib"; filepath.Base(bin) == "bin" && withinAny(lib, toolchains) && isDir(lib) {
+			r.add(lib)
+		}
+	}
 }
 
 func (r *reach) addWithPreset(program string) {

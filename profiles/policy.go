@@ -139,9 +139,6 @@ type Command struct {
 	MayRunAny bool
 
 	Grants
-
-	// fromPattern marks a Program that a caller chose, not the operator.
-	fromPattern bool
 }
 
 // An Effect chooses how the roots are mounted. The zero value is as Read.
@@ -169,7 +166,7 @@ const (
 func (p *Policy) Command(name string) (Command, bool) {
 	command, found := p.Commands[name]
 	if !found && slices.ContainsFunc(p.CommandPatterns, func(r *regexp.Regexp) bool { return r.MatchString(name) }) {
-		command, found = Command{Effect: Write, fromPattern: true}, true
+		command, found = Command{Effect: Write}, true
 	}
 	if slices.Contains(p.DeniedCommands, name) {
 		command.Permission, found = Deny, true

@@ -10,7 +10,7 @@ import (
 type preset struct {
 	// names are the programs, separated by spaces, without a version at the end.
 	names string
-	// parts are the directories of a program's own helpers. A relative one starts
+	// parts are a program's own helpers, or their directories. They start
 	// from the directory above the program's real bin.
 	parts []string
 	// runs are the other programs that it starts, which bring their own presets.
@@ -75,7 +75,7 @@ var presets = []preset{
 	{names: "rustc rustdoc rustup", parts: []string{"lib/rustlib"}, runs: "cc", needs: needsRust},
 	{names: "cc gcc c++ g++ cpp", parts: []string{"lib/gcc", "libexec/gcc"}, runs: linkers},
 	{names: "clang clang++", runs: linkers},
-	{names: "java javac jar", parts: []string{"bin", "lib/jspawnhelper"}, runsAllowed: true, needs: needsJava},
+	{names: "java javac jar", parts: []string{"lib/jspawnhelper"}, runsAllowed: true, needs: needsJava},
 	{names: "python pip uv uvx", runsAllowed: true, needs: needsPython | needsCache},
 	{names: "sh bash dash zsh env", runsAllowed: true},
 }

@@ -68,28 +68,20 @@ func (p *Policy) Spec(command Command, dir string) (nsjail.Spec, error) {
 
 // grantPrograms sets what may be executed, and shares what that needs.
 func (p *Policy) grantPrograms(spec *nsjail.Spec, command Command, workspace []string) {
-	reach := p.reachOf(command, spec.SearchPath)
+	reach := p.reachOf(command, spec.SearchPath, workspace)
 	built := slices.Concat(p.Roots, spec.Writable, []string{"/tmp"})
 	g := newGranter(spec, workspace)
 	owner := cacheOwner{readOnly: command.Effect != Write}
 	if i := slices.IndexFunc(p.Roots, func(root string) bool { return within(spec.Dir, root) }); i >= 0 {
 		owner.project = p.Roots[i]
 	}
+	granted := len(spec.ReadOnly)
 	g.grant(reach.needs, spec.SearchPath, owner)
+	reach.addLibraries(spec.ReadOnly[granted:])
 
-	// Programs that the operator named by path may lie outside all that is shared.
-	named := slices.Clone(command.MayRun)
-	if !command.fromPattern {
-		named = append(named, cmp.Or(command.Program, command.Name))
-	}
-	for _, other := range p.Commands {
-		if path := cmp.Or(other.Program, other.Name); slices.Contains(reach.paths, path) {
-			named = append(named, path)
-		}
-	}
-	slices.Sort(named)
-	for _, path := range slices.Compact(named) {
-		if !withinAny(path, spec.SearchPath) {
+	// What the operator named by path may lie outside all that is shared.
+	for _, path := range append([]string{cmp.Or(command.Program, command.Name)}, command.MayRun...) {
+		if !withinAny(path, spec.SearchPath) && (isProgram(path) || isDir(path) && slices.Contains(command.MayRun, path)) {
 			g.share(path)
 		}
 	}
@@ -156,11 +148,7 @@ func (p *Policy) baseEnv(searchPath []string) []string {
 	case MacShell:
 		return []string{path, "LC_ALL=C"}
 	}
-	return append(defaultEnv(), path)
-}
-
-func defaultEnv() []string {
-	return appendEnv(nil, []string{"PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ"})
+	return append(nsjail.DefaultEnv(), path)
 }
 
 // appendEnv adds NAME=VALUE entries, and for a bare NAME the process's value.

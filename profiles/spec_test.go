@@ -34,7 +34,7 @@ func TestSpecMountsRootsByEffectAndAddsGrants(t *testing.T) {
 		"own": {"program": "tools/own", "effect": "write", "writable": ["out"], "env": ["A=own"]}}}`, File)
 
 	cat := specOf(t, policy, "cat")
-	equal(t, "read-only", cat.ReadOnly, []string{home + "/docs", home + "/app", home + "/tools/own"})
+	equal(t, "read-only", cat.ReadOnly, []string{home + "/docs", home + "/app"})
 	equal(t, "writable", len(cat.Writable)+len(cat.Caches), 0)
 	equal(t, "protected", cat.Protected, []string{home + "/policy.json", home + "/log"})
 	if !cat.NamedOnly || cat.Dir != home+"/app" || cat.HostNetwork || envOf(cat, "PASSED") != "1" || envOf(cat, "SECRET") != "" {
@@ -43,6 +43,7 @@ func TestSpecMountsRootsByEffectAndAddsGrants(t *testing.T) {
 
 	own := specOf(t, policy, "own")
 	equal(t, "writable", own.Writable, []string{home + "/out", home + "/app"})
+	equal(t, "read-only", own.ReadOnly, []string{home + "/docs", home + "/tools/own"})
 	equal(t, "A", envOf(own, "A"), "own")
 	if command := policy.Commands["own"]; !policy.ListsEnv(command, "PASSED") || policy.ListsEnv(command, "A") || policy.ListsEnv(command, "SECRET") {
 		t.Error("a call may set only what is listed without a value")
@@ -96,11 +97,14 @@ func TestMayRun(t *testing.T) {
 	equal(t, "any", specOf(t, policy, "free").AllowExec, nil)
 }
 
-func TestPatternSharesNoFileThatACallNames(t *testing.T) {
+func TestPlantedLinkMakesNoPrivateFileExecutable(t *testing.T) {
 	home := newHome(t)
-	create(t, home, "private/script")
-	t.Setenv("ALLOW_PATTERNS", ".*script")
-	equal(t, "read-only", len(specOf(t, load(t, Options{}), home+"/private/script").ReadOnly), 0)
+	create(t, home, "private/script", "app/bin/go")
+	symlink(t, home+"/private/script", home+"/app/bin/cat")
+	symlink(t, home+"/private/script", home+"/app/bin/gofmt")
+	symlink(t, "/bin/sh", home+"/app/bin/dash")
+	policy := parse(t, `{"allowedRoots": ["app"], "programDirectories": ["app/bin"], "commands": {"cat": {}, "go": {}, "dash": {}, "ls": {}}}`, File)
+	equal(t, "may run", specOf(t, policy, "ls").AllowExec, []string{home + "/app/bin/dash", home + "/app/bin/go"})
 }
 
 func TestGrantSwappedForASymlinkIsRefused(t *testing.T) {

@@ -55,6 +55,7 @@ var toolchains = []toolchain{
 }
 
 func rustupHome() string { return userDir("RUSTUP_HOME", ".rustup") }
+func uvPythons() string  { return userDir("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python") }
 
 // AddToolchains adds to an otherwise finished spec what git, Go, Rust, Node,
 // Python and Java need: their installations and downloaded modules read-only,
@@ -70,7 +71,7 @@ func AddToolchainsWithCache(spec *nsjail.Spec, name string) { addToolchains(spec
 
 func addToolchains(spec *nsjail.Spec, cacheName string) {
 	if spec.Env == nil {
-		spec.Env = defaultEnv()
+		spec.Env = nsjail.DefaultEnv()
 	}
 	g := newGranter(spec, realPaths(spec.Writable))
 	dir, _ := unix.Getwd()

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/nsjail"
-	"github.com/spawnguard/spawnguard/profiles"
 )
 
 const runHelp = `Run a command in a sandbox that the kernel enforces.
@@ -44,7 +43,9 @@ func newRunCommand() *cobra.Command {
 			if err := options.apply(&cmd.Spec); err != nil {
 				return err
 			}
-			profiles.AddToolchains(&cmd.Spec)
+			if err := options.grant(cmd); err != nil {
+				return err
+			}
 			return runConfined(cmd, options.report)
 		},
 	}

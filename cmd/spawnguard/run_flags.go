@@ -23,6 +23,7 @@ type runOptions struct {
 	profile        string
 	seccompProfile string
 	report         string
+	policy         policyOptions
 }
 
 // A parser is a flag whose value goes to a function.
@@ -83,6 +84,7 @@ func (o *runOptions) register(flags *pflag.FlagSet) {
 	flags.Var(into(&limits.MemoryBytes, parseSize), "memory", "limit memory to `SIZE`, such as 512M (needs a cgroup)")
 	flags.Var(into(&limits.CPUs, parseCPUs), "cpus", "limit processor time to `N` cores, such as 0.5 (needs a cgroup)")
 	flags.Var(into(&limits.Processes, parseCount), "pids", "allow `N` processes and threads (needs a cgroup)")
+	o.registerPolicy(flags)
 	flags.Var(into(&o.seccompProfile, nonEmpty), "seccomp-profile", "filter system calls by the Docker or OCI profile in `FILE`")
 	flags.Var(into(&spec.Stage, nonEmpty), "stage", "keep writes in `DIR`, for spawnguard diff and apply")
 	flags.Var(appendTo(&spec.Require, parseLayer), "require", "fail without each `LAYER`: namespaces, seccomp, landlock, cgroup")
