@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -71,10 +72,12 @@ func readText(path string, limit int64) (string, error) {
 		return "", err
 	}
 	defer func() { _ = file.Close() }()
-	var text strings.Builder
-	text.Grow(int(limit))
-	_, err = io.Copy(&text, transform.NewReader(io.LimitReader(file, limit), unicode.BOMOverride(transform.Nop)))
-	return text.String(), err
+	raw := bytes.NewBuffer(make([]byte, 0, limit+bytes.MinRead))
+	if _, err := raw.ReadFrom(io.LimitReader(file, limit)); err != nil {
+		return "", err
+	}
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), raw.String())
+	return text, err
 }
 
 // reason returns an error's message without the path, which is reported beside it.
@@ -111,8 +114,14 @@ func (s *source) parse() error {
 	if err != nil {
 		return err
 	}
-	defer tree.Close()
 	s.complain(tree.FirstError, "syntax error")
+	if mended := javascript.WithoutBrokenType(tree); mended != "" {
+		tree.Close()
+		if tree, err = grammar().Parse(mended); err != nil {
+			return err
+		}
+	}
+	defer tree.Close()
 	s.complain(tree.TooDeep, fmt.Sprintf("nesting deeper than %d levels", syntax.MaxDepth))
 	for comment := range tree.Comments() {
 		s.notePragma(comment.Text(), comment.End())

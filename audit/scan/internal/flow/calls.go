@@ -11,7 +11,12 @@ const (
 	maxCallDepth = 8
 	bodySteps    = 4000 // inside a function that is called
 	sideSteps    = 400  // for a question asked on the way
-	maxGuesses   = 48   // methods of one name
+	calleeSteps  = 100  // to find what a call calls
+	// A search that finds functions may go on, so that a large table of handlers is
+	// read to its end and a fruitless search stays short.
+	stepsPerCallee = 40
+	maxCallees     = 1000
+	maxGuesses     = 48 // methods of one name
 )
 
 // callees returns the functions, classes and library functions that a call may
@@ -22,11 +27,12 @@ func (t *tracer) callees(call *ir.Node, in *frame) (found []origin) {
 		return nil
 	}
 	t.resolving = append(t.resolving, call)
-	t.within(sideSteps, func() { found = t.trace(callee, call.Kids[0], state{frame: in}) })
+	steps := calleeSteps
+	if _, name := call.Method(); name == "" || mayLaunch(name) {
+		steps = sideSteps
+	}
+	t.within(steps, func() { found = t.trace(callee, call.Kids[0], state{frame: in}) })
 	t.resolving = t.resolving[:len(t.resolving)-1]
-	found = slices.DeleteFunc(found, func(o origin) bool {
-		return o.kind != library && !o.is(ir.Function) && !o.is(ir.Class)
-	})
 	if len(found) > 0 {
 		return found
 	}

@@ -74,7 +74,7 @@ func (j *judgement) eachCaller() {
 	var l launch
 	j.ask(func() { l = j.describe() })
 	wrapper := j.crossed
-	callers := j.callers[wrapper]
+	callers := j.callersOf(wrapper)
 	if len(callers) == 0 || len(l.scripts)+len(l.shell) == 0 || len(j.pinned) == maxPinning || j.spare < len(callers)*sideSteps {
 		j.applyRules(l)
 		return

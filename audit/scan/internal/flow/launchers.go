@@ -62,6 +62,20 @@ func launcherOf(api string, call *ir.Node) launcher {
 	return notLauncher
 }
 
+// mayLaunch reports whether a launcher can be a member of this name.
+func mayLaunch(name string) bool {
+	for _, prefix := range []string{"exec", "Exec", "spawn", "command", "Command", "shell", "check_", "create_subprocess"} {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	switch name {
+	case "run", "call", "Popen", "system", "popen", "getoutput", "getstatusoutput", "StartProcess", "sync", "$", "default", "eval", "Function":
+		return true
+	}
+	return false
+}
+
 func javaScriptLauncher(api string) launcher {
 	switch api {
 	case "child_process.exec":

@@ -18,7 +18,8 @@ type goal uint8
 const (
 	// identity stops at whatever makes the value: a function, a list, a literal.
 	identity goal = iota
-	// callee is identity, helped by declared types and keeping no trail.
+	// callee is identity, helped by declared types, keeping no trail and only
+	// what can be called.
 	callee
 	// schema is identity, but looks through the calls that build a zod object.
 	schema
@@ -93,30 +94,19 @@ type frame struct {
 }
 
 type walk struct {
-	goal    goal
-	id      uint32
-	origins []origin
-	ends    int // routes that ended anywhere, harmless or not
-}
-
-type visit struct {
-	node         *ir.Node
-	def          *ir.Def
-	path         path
-	frame        *frame
-	site, caller *ir.Node
-	walk         uint32
-	quotes       byte
-	present      bool
+	goal       goal
+	firstEntry int // where its visits start
+	origins    []origin
+	ends       int // routes that ended anywhere, harmless or not
 }
 
 // A tracer walks a program. It is not safe for concurrent use.
 type tracer struct {
 	*program
-	*walk
-	walks     uint32
-	steps     int // how many more may be taken
-	visited   map[visit]struct{}
+	walk
+	shallow   bool // deferred calls are left out
+	steps     int  // how many more may be taken
+	visited   visits
 	resolving []*ir.Node            // calls whose callee is being looked for
 	pinned    map[*ir.Func]*ir.Node // functions taken to have just this caller, or if nil none
 	crossed   *ir.Func              // the first function whose callers were asked for
@@ -125,29 +115,25 @@ type tracer struct {
 // restart allows a number of steps. Past them, values count as unknown.
 func (t *tracer) restart(steps int) {
 	t.steps, t.crossed = steps, nil
-	if t.visited == nil || len(t.visited) > 64 {
-		t.visited = map[visit]struct{}{}
-	} else {
-		clear(t.visited)
-	}
 }
 
 // within runs body with at most the given steps, and reports whether they were enough.
 func (t *tracer) within(steps int, body func()) bool {
 	spare := max(t.steps-steps, 0)
 	t.steps -= spare
+	allowed := t.steps
 	body()
 	enough := t.steps > 0
-	t.steps = max(t.steps, 0) + spare
+	t.steps = min(max(t.steps, 0), allowed) + spare
 	return enough
 }
 
 // trace returns the origins of n.
 func (t *tracer) trace(g goal, n *ir.Node, s state) []origin {
 	outer := t.walk
-	t.walks++
-	t.walk = &walk{goal: g, id: t.walks}
+	t.walk = walk{goal: g, firstEntry: len(t.visited.entries)}
 	t.part(n, s)
+	t.visited.truncate(t.firstEntry)
 	origins := t.origins
 	t.walk = outer
 	return origins
@@ -163,6 +149,14 @@ func (t *tracer) wantsText() bool { return t.goal >= text }
 
 func (t *tracer) stop(k kind, n *ir.Node, s state) {
 	t.ends++
+	if t.goal == callee {
+		if k != made && len(t.resolving) > 0 || k == made && n.Op != ir.Function && n.Op != ir.Class {
+			return
+		}
+		if len(t.resolving) == 1 && len(t.origins) < maxCallees {
+			t.steps += stepsPerCallee
+		}
+	}
 	if k != made || !t.wantsText() {
 		t.origins = append(t.origins, origin{kind: k, node: n, state: s})
 	}
@@ -181,24 +175,18 @@ func (t *tracer) part(n *ir.Node, s state) {
 func (t *tracer) firstVisit(n *ir.Node, s state) bool { return t.firstVisitOf(n, nil, s) }
 
 func (t *tracer) firstVisitOf(n *ir.Node, def *ir.Def, s state) bool {
-	key := visit{n, def, s.path, s.frame, s.blame.site, s.blame.caller, t.id, s.quotes, s.present}
-	if _, seen := t.visited[key]; seen {
-		t.ends++
-		return false
+	if t.visited.add(visit{n, def, s.path, s.frame, s.blame.site, s.blame.caller, s.quotes, s.present}, n.Pos, t.firstEntry) {
+		return true
 	}
-	t.visited[key] = struct{}{}
-	return true
+	t.ends++
+	return false
 }
 
 func (t *tracer) follow(n *ir.Node, s state) {
 	if s.path == presenceKey+"\x00" {
 		s.path, s.present = "", true
 	}
-	if t.steps--; t.steps < 0 {
-		if t.steps == -1 || len(t.origins) == 0 {
-			t.stop(unknown, n, s)
-		}
-		t.ends++
+	if !t.spend(1, n, s) {
 		return
 	}
 	switch n.Op {
@@ -249,9 +237,18 @@ func (t *tracer) follow(n *ir.Node, s state) {
 	}
 }
 
+// spend takes steps. If too few are left, it ends the route as unknown.
+func (t *tracer) spend(steps int, n *ir.Node, s state) bool {
+	if t.steps -= steps; t.steps < 0 {
+		t.stop(unknown, n, s)
+	}
+	return t.steps >= 0
+}
+
 func (t *tracer) followAll(nodes []*ir.Node, s state) {
 	for _, n := range nodes {
-		if t.follow(n, s); t.steps < 0 {
+		last := t.steps <= 0
+		if t.follow(n, s); last {
 			return
 		}
 	}
@@ -390,7 +387,9 @@ func (t *tracer) record(n *ir.Node, s state) {
 		}
 		return
 	}
-	t.steps -= len(n.Kids) / 16
+	if !t.spend(len(n.Kids)/64, n, s) {
+		return
+	}
 	key, rest := s.path.head()
 	for _, entry := range slices.Backward(n.Kids) {
 		if entry.Op != ir.Entry {
@@ -421,8 +420,7 @@ func (t *tracer) members(v *ir.Var, s state) {
 	key, rest := s.path.head()
 	keys := []string{key, ir.AnyKey}
 	if s.path == "" || key == ir.AnyKey {
-		if t.steps -= len(v.Fields); t.steps < 0 {
-			t.stop(unknown, &ir.Node{In: v.Owner}, s)
+		if !t.spend(len(v.Fields)/8, &ir.Node{In: v.Owner}, s) {
 			return
 		}
 		key, keys = ir.AnyKey, slices.Sorted(maps.Keys(v.Fields))
@@ -430,7 +428,7 @@ func (t *tracer) members(v *ir.Var, s state) {
 	for _, stored := range keys {
 		if mayBe(stored, key) {
 			for _, def := range v.Fields[stored] {
-				if t.def(def, stored, s.at(rest)); t.steps < 0 {
+				if !t.def(def, stored, s.at(rest)) {
 					return
 				}
 			}

@@ -13,7 +13,9 @@ func (t *tracer) name(n *ir.Node, s state) {
 		t.global(n, s)
 		return
 	}
-	t.steps -= len(v.Defs) / 16
+	if !t.spend(len(v.Defs)/32, n, s) {
+		return
+	}
 	// A closure sees its variables as they are when it is made, or at any later time.
 	fn, pos, captured := n.In, n.Pos, false
 	for fn != v.Owner && fn.Outer != nil {
@@ -21,10 +23,8 @@ func (t *tracer) name(n *ir.Node, s state) {
 	}
 	latest := lastOverwrite(v, fn, pos)
 	for _, def := range v.Defs {
-		if reaches(def, latest, fn, pos, captured) {
-			if t.def(def, "", s); t.steps < 0 {
-				return
-			}
+		if reaches(def, latest, fn, pos, captured) && !t.def(def, "", s) {
+			return
 		}
 	}
 	t.members(v, s)
@@ -59,15 +59,16 @@ func reaches(def, latest *ir.Def, fn *ir.Func, pos uint32, captured bool) bool {
 	return loop != nil && (latest == nil || latest.From <= loop.Start)
 }
 
-func (t *tracer) def(def *ir.Def, key string, s state) {
-	if !t.firstVisitOf(nil, def, s) {
-		t.steps--
-		return
+// def follows an assignment, and reports whether there were steps left to do so.
+func (t *tracer) def(def *ir.Def, key string, s state) bool {
+	if t.steps <= 0 || !t.firstVisitOf(def.Value, def, s) {
+		return t.spend(1, def.Value, s)
 	}
 	if t.goal != callee && def.Value.Op != ir.Param && def.Target.Text != "" && def.Target.Pos != ir.EndOfFile {
 		s.trail = &step{assigned, def.Target, key, s.trail}
 	}
 	t.follow(def.Value, s)
+	return true
 }
 
 // global handles a name that the file does not declare.
@@ -124,7 +125,10 @@ func (t *tracer) module(n *ir.Node, s state) {
 	files, found := t.resolve(n.In.File, n.Text), false
 	for _, file := range files {
 		found = found || file.Exports.Fields[key] != nil
-		t.name(&ir.Node{Pos: ir.EndOfFile, Var: file.Exports, In: file.Exports.Owner}, s)
+		for _, def := range file.Exports.Defs {
+			t.def(def, "", s)
+		}
+		t.members(file.Exports, s)
 	}
 	if n.In.File.Language == ir.Python && s.path != "" && !found {
 		inner := node(ir.Import, n)
@@ -159,7 +163,8 @@ func (t *tracer) param(n *ir.Node, s state) {
 		return
 	}
 	caller, isPinned := t.pinned[fn]
-	callers := t.callers[fn]
+	every := t.callersOf(fn)
+	callers := every
 	switch {
 	case caller != nil:
 		callers = []*ir.Node{caller}
@@ -179,11 +184,16 @@ func (t *tracer) param(n *ir.Node, s state) {
 		next := s
 		next.frame = nil
 		if t.goal != callee {
-			next.blame = s.blame.leaving(n, call, s.path, t.callers[fn])
+			next.blame = s.blame.leaving(n, call, s.path, every)
 			next.trail = &step{passed, call, fn.Name, s.trail}
 		}
-		if t.argument(call, n, next); t.steps < 0 {
+		switch {
+		case !t.spend(1, call, next):
 			return
+		case t.goal == callee || len(callers) == 1:
+			t.argument(call, n, next)
+		default: // one caller must not use up the steps of the others
+			t.within(t.steps/2, func() { t.argument(call, n, next) })
 		}
 	}
 }

@@ -228,9 +228,14 @@ func (b *Builder) Entry(pos uint32, key string, value *Node) *Node {
 }
 
 func (b *Builder) member(key string, value *Node) {
-	if value.Op == Function && key != AnyKey {
-		value.In.Name = key
-		b.File.Methods = append(b.File.Methods, value.In)
+	switch value.Op {
+	case Function:
+		if key != AnyKey {
+			value.In.Name = key
+			b.File.Methods = append(b.File.Methods, value.In)
+		}
+	case Name, Field, Call, Either, Class, Param, Import:
+		b.File.Members = append(b.File.Members, Member{key, value})
 	}
 }
 

@@ -144,6 +144,12 @@ type Parameter struct {
 	Keywords bool  // it collects the remaining keyword arguments
 }
 
+// A Member is a value stored under a key.
+type Member struct {
+	Key   string
+	Value *Node
+}
+
 // A Language is the language of a File.
 type Language uint8
 
@@ -160,9 +166,10 @@ type File struct {
 	Language Language
 	Calls    []*Node
 	Exports  *Var
-	Methods  []*Func // functions that are members of something, under their Name
-	Requests []*Node // parameters whose type shows that they hold a tool call
-	Wildcard []*Node // modules whose names are all in scope
+	Methods  []*Func  // functions that are members of something, under their Name
+	Members  []Member // those whose value comes from elsewhere, and so may be a function
+	Requests []*Node  // parameters whose type shows that they hold a tool call
+	Wildcard []*Node  // modules whose names are all in scope
 
 	// What Link still has to resolve in a Go file.
 	free     []*Node

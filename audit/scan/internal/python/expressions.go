@@ -67,7 +67,7 @@ func (l *lowerer) expr(n syntax.Node) *ir.Node {
 		}
 		return l.Entry(pos, key.Text, l.expr(n.Get("value")))
 	case "keyword_argument":
-		return l.Text(ir.Entry, pos, n.Get("name").Text(), l.expr(n.Get("value")))
+		return l.Entry(pos, n.Get("name").Text(), l.expr(n.Get("value")))
 	case "list_splat":
 		return l.Node(ir.Spread, pos, l.expr(n.First()))
 	case "dictionary_splat":

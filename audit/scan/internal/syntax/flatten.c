@@ -1,6 +1,7 @@
 #include "flatten.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 // cgo cannot include a header from another module, so the part of
@@ -76,7 +77,7 @@ void *parse_source(const void *language, const char *source, uint32_t length, do
 }
 
 // flatten keeps the named nodes, and the tokens that fill a field (operators).
-FlatTree flatten(const void *tree, uint32_t max_depth) {
+FlatTree flatten(const void *tree, const char *source, uint32_t length, uint32_t max_depth) {
   TSNode root = ts_tree_root_node(tree);
   bool broken = ts_node_has_error(root);
   FlatTree flat = {malloc(sizeof(FlatNode) * ts_node_descendant_count(root)), 0, -1, -1};
@@ -91,7 +92,9 @@ FlatTree flatten(const void *tree, uint32_t max_depth) {
     if (broken && flat.first_error < 0 && (ts_node_is_error(node) || ts_node_is_missing(node)))
       flat.first_error = start;
     bool named = ts_node_is_named(node);
-    uint16_t field = ts_tree_cursor_current_field_id(&cursor);
+    // Brackets and separators, which are half of all nodes, fill no field.
+    bool punctuation = !named && start < length && strchr("()[]{},;.:\"'", source[start]);
+    uint16_t field = punctuation ? 0 : ts_tree_cursor_current_field_id(&cursor);
     if (named || field) {
       uint32_t index = flat.count++;
       flat.nodes[index] = (FlatNode){ts_node_symbol(node), field, start, ts_node_end_byte(node), index + 1};

@@ -71,9 +71,10 @@ type Tree struct {
 	nodes   []C.FlatNode
 }
 
+func cText(source string) *C.char { return (*C.char)(unsafe.Pointer(unsafe.StringData(source))) }
+
 func (g *Grammar) parse(source string) (unsafe.Pointer, error) {
-	text := (*C.char)(unsafe.Pointer(unsafe.StringData(source)))
-	tree := C.parse_source(g.language, text, C.uint32_t(len(source)), C.double(baseSeconds+secondsPerByte*float64(len(source))))
+	tree := C.parse_source(g.language, cText(source), C.uint32_t(len(source)), C.double(baseSeconds+secondsPerByte*float64(len(source))))
 	if tree == nil {
 		return nil, errors.New("parsing took too long, so the file was not scanned")
 	}
@@ -95,7 +96,7 @@ func (g *Grammar) Parse(source string) (*Tree, error) {
 		return nil, err
 	}
 	defer C.ts_tree_delete(tree)
-	flat := C.flatten(tree, MaxDepth)
+	flat := C.flatten(tree, cText(source), C.uint32_t(len(source)), MaxDepth)
 	if flat.nodes == nil {
 		return nil, errors.New("out of memory")
 	}
@@ -107,6 +108,9 @@ func (t *Tree) Close() {
 	C.free(unsafe.Pointer(unsafe.SliceData(t.nodes)))
 	t.nodes = nil
 }
+
+// Source returns the text that was parsed.
+func (t *Tree) Source() string { return t.source }
 
 // Root returns the node that spans the file.
 func (t *Tree) Root() Node { return Node{t, 0} }
