@@ -91,10 +91,11 @@ func (g *granter) grantCrates() {
 	}
 	config := host + "/config.toml"
 	hasConfig := toolconfig.IsHarmlessCargoConfig(config) && g.share(config)
-	if !g.hasOwnStore("cargo/registry") && (g.share(host+"/registry") || g.cache == "") {
-		g.share(host + "/git")
-		g.redirect("CARGO_HOME", host)
-		return
+	if !g.hasOwnStore("cargo/registry") && !g.hasOwnStore("cargo/git") {
+		if crates, repositories := g.share(host+"/registry"), g.share(host+"/git"); crates || repositories || g.cache == "" {
+			g.redirect("CARGO_HOME", host)
+			return
+		}
 	}
 	g.redirect("CARGO_HOME", g.inCache("cargo"))
 	if hasConfig && g.cache != "" {

@@ -1,0 +1,99 @@
+package toolchain
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spawnguard/spawnguard/test/internal/testbed"
+)
+
+// These tests lay out version managers in the scratch home, around copies of and
+// links to the system's programs. The other tests use real ones where PATH has
+// them.
+
+func (p *project) setPath(dirs ...string) {
+	p.env = append(p.env, "PATH="+p.home+"/"+strings.Join(dirs, ":"+p.home+"/")+":/usr/bin:/bin")
+}
+
+func realTool(t *testing.T, name string) string {
+	path, _ := filepath.EvalSymlinks(testbed.Tool(t, name))
+	return path
+}
+
+func TestNvm(t *testing.T) {
+	p := newProject(t, "node", "npm")
+	const version = ".nvm/versions/node/v20.0.0"
+	p.outside("mkdir -p ~/" + version + " && cd ~/" + version + " && mkdir -p bin lib/node_modules && cp " + realTool(t, "node") + " bin/node" +
+		" && cp -r " + filepath.Dir(filepath.Dir(realTool(t, "npm"))) + " lib/node_modules/npm && ln -s ../lib/node_modules/npm/bin/npm-cli.js bin/npm")
+	p.setPath(version + "/bin")
+	p.writeNodeProject()
+	p.both("checked by "+p.home+"/"+version+"/bin/node", "npm", "test")
+	p.keepsSecret(".npmrc", ".nvm/.npmrc", version+"/etc/npmrc", ".npm/_logs/debug.log")
+}
+
+func TestPyenv(t *testing.T) {
+	p := newProject(t, "/usr/bin/python3")
+	p.write("~/.pyenv/shims/python3", "#!/usr/bin/env bash\nexport PYENV_ROOT="+p.home+"/.pyenv\nexec \"$PYENV_ROOT/libexec/pyenv\" \"${0##*/}\" \"$@\"\n")
+	p.write("~/.pyenv/libexec/pyenv", "#!/usr/bin/env bash\nexec \"$PYENV_ROOT/versions/${PYENV_VERSION:-$(cat \"$PYENV_ROOT/version\")}/bin/$1\" \"${@:2}\"\n")
+	p.write("~/.pyenv/version", "first\n")
+	for _, version := range []string{"first", "second"} {
+		p.outside("/usr/bin/python3 -m venv --copies --without-pip ~/.pyenv/versions/" + version)
+	}
+	p.setPath(".pyenv/shims")
+	p.write("main.py", pythonProgram)
+	p.both("echoed [3, 3, 3] "+p.home+"/.pyenv/versions/first", "python3", "main.py")
+	p.env = append(p.env, "PYENV_VERSION=second")
+	p.both("/versions/second", "python3", "-c", "import sys; print(sys.prefix)")
+	p.keepsSecret(".pypirc", ".netrc", ".config/pip/pip.conf")
+	if result := p.plain("touch", p.home+"/.pyenv/shims/planted"); result.Status == 0 {
+		t.Error("pyenv's root is writable")
+	}
+}
+
+func TestVirtualEnvironmentOutsideTheProject(t *testing.T) {
+	p := newProject(t, "/usr/bin/python3")
+	p.outside("/usr/bin/python3 -m venv --without-pip ~/.virtualenvs/app && cd ~/.virtualenvs/app/lib/*/site-packages && echo 'print(\"imported\")' >dependency.py")
+	p.setPath(".virtualenvs/app/bin")
+	p.both("imported", "python", "-c", "import dependency")
+}
+
+func TestRustup(t *testing.T) {
+	p := newProject(t, "/usr/bin/cargo", "/usr/bin/rustc", "gcc", "git")
+	p.env = append(p.env, "RUSTUP_HOME=")
+	p.write("~/.cargo/bin/rustup", "#!/bin/sh\nhome=${RUSTUP_HOME:-$HOME/.rustup}\nread -r chosen <\"$home/settings.toml\"\nexec \"$home/toolchains/$chosen/bin/${0##*/}\" \"$@\"\n")
+	p.write("~/.rustup/settings.toml", "stable\n")
+	p.outside("mkdir -p ~/.rustup/toolchains/stable/bin && cp /usr/bin/cargo ~/.rustup/toolchains/stable/bin && ln -s /usr/bin/rustc ~/.rustup/toolchains/stable/bin" +
+		" && ln -s rustup ~/.cargo/bin/cargo && ln -s rustup ~/.cargo/bin/rustc")
+	p.setPath(".cargo/bin")
+
+	// A dependency that the host has fetched, from a place that is then gone.
+	p.write("~/greet/Cargo.toml", "[package]\nname = \"greet\"\nversion = \"0.1.0\"\n")
+	p.write("~/greet/src/lib.rs", `pub const HELLO: &str = "hello from the host's store";`)
+	p.write("Cargo.toml", "[package]\nname = \"app\"\nversion = \"0.1.0\"\nedition = \"2021\"\n[dependencies]\ngreet = { git = \"file://"+p.home+"/greet\" }\n")
+	p.write("src/main.rs", `fn main() { println!("{}", greet::HELLO); }`)
+	p.outside("(cd ~/greet && git init -q && git add . && git -c user.name=A -c user.email=a@example.com commit -qm first) && cargo fetch && rm -rf ~/greet")
+
+	p.both("hello from the host's store", "cargo", "run")
+	p.keepsSecret(".cargo/credentials.toml", ".cargo/credentials")
+	if result := p.plain("touch", p.home+"/.cargo/git/planted"); result.Status == 0 {
+		t.Error("the host's store is writable")
+	}
+}
+
+func TestJDKInTheHomeDirectory(t *testing.T) {
+	p := newProject(t, "javac")
+	const jdk = ".sdkman/candidates/java/17"
+	if err := os.MkdirAll(filepath.Dir(p.home+"/"+jdk), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	// Links that lead out of the installation may dangle.
+	p.outside("cd " + filepath.Dir(filepath.Dir(realTool(t, "javac"))) + " && mkdir ~/" + jdk + " && { cp -rL bin conf lib release ~/" + jdk + " || true; } && ln -s 17 ~/" + jdk + "/../current")
+	p.setPath(".sdkman/candidates/java/current/bin")
+	p.env = append(p.env, "JAVA_HOME="+p.home+"/.sdkman/candidates/java/current")
+	p.write("Main.java", `public class Main { public static void main(String[] args) { System.out.println(System.getProperty("java.home")); } }`)
+	p.want(p.plain("sh", "-c", "$JAVA_HOME/bin/javac Main.java && java Main"), jdk)
+	p.want(p.guarded("java", "Main"), jdk)
+	p.keepsSecret(".m2/settings.xml", ".gradle/gradle.properties", ".sdkman/etc/config")
+}
