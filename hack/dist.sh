@@ -29,7 +29,7 @@ gzip -9n "$share"/man/man1/*
 install -D -m 644 -t "$share/spawnguard/apparmor" deploy/apparmor/spawnguard
 cp -r docs "$share/doc/spawnguard/"
 cp -r deploy "$share/doc/spawnguard/examples"
-cp ./*.md "$share/doc/spawnguard/"
+find . -maxdepth 1 -name "*.md" -exec cp -t "$share/doc/spawnguard" {} +
 
 # copyright prints our licence and those of the modules linked into the programs.
 copyright() {

@@ -16,9 +16,13 @@ root=$work/initramfs/root
 # add_program copies programs to the same paths in the guest, with their libraries.
 add_program() {
 	local file
-	for file in "$@" $(ldd "$@" | grep -o '[[:space:]]/[^ ]*' | sort -u); do
-		install -D "$file" "$root$file"
-	done
+	for file; do install -D "$file" "$root$file"; done
+	add_libraries_of "$@"
+}
+
+add_libraries_of() {
+	local file
+	for file in $(ldd "$@" | grep -o '[[:space:]]/[^ ]*' | sort -u); do install -D "$file" "$root$file"; done
 }
 
 # add_module copies a module of the guest's kernel, to be loaded at boot.

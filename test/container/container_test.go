@@ -51,7 +51,8 @@ func newContainer(t *testing.T, o options) *container {
 
 	generate := c.runc("spec")
 	if os.Geteuid() != 0 {
-		generate = c.runc("spec", "--rootless")
+		// A rootless container has the one identity, and runc wants it to be 0.
+		generate, o.uid = c.runc("spec", "--rootless"), 0
 	}
 	must(t, generate.Run())
 	text, err := os.ReadFile(filepath.Join(c.bundle, "config.json"))
@@ -78,10 +79,6 @@ func (c *container) configureAsDocker(o options) {
 	}
 	c.spec.Root.Readonly = o.readOnly
 	c.spec.Linux.Resources = nil
-	// Without root, the container has the one identity that can be mapped.
-	if len(c.spec.Linux.UIDMappings) > 0 {
-		c.spec.Linux.UIDMappings[0].ContainerID, c.spec.Linux.GIDMappings[0].ContainerID = o.uid, o.uid
-	}
 	c.spec.Mounts = slices.DeleteFunc(c.spec.Mounts, func(m specs.Mount) bool { return m.Type == "cgroup" })
 	c.addVolume("/work")
 	if !o.noFilter {

@@ -33,7 +33,9 @@ func forEachContainer(t *testing.T, test func(*testing.T, *container)) {
 		"root, no filter":     {noFilter: true},
 		"non-root, no filter": {uid: 1000, noFilter: true},
 	} {
-		t.Run(name, func(t *testing.T) { test(t, newContainer(t, o)) })
+		if o.uid == 0 || os.Geteuid() == 0 {
+			t.Run(name, func(t *testing.T) { test(t, newContainer(t, o)) })
+		}
 	}
 }
 
