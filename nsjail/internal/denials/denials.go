@@ -1,0 +1,107 @@
+// Package denials works out, after a command has failed, what the sandbox kept
+// from it. The kernel does not say, so it reads the command's messages, and
+// names only what the view and the host bear out.
+package denials
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spawnguard/spawnguard/nsjail/internal/view"
+)
+
+// maxDenials bounds the guesses; the last ones are nearest to the failure.
+const maxDenials = 8
+
+// A Kind is an nsjail.DenialKind.
+type Kind string
+
+// The kinds that can be guessed.
+const (
+	Read      Kind = "read"
+	Write     Kind = "write"
+	Protected Kind = "protected-path"
+	Exec      Kind = "exec"
+	Host      Kind = "host"
+	Syscall   Kind = "syscall"
+	Limit     Kind = "limit"
+)
+
+// A Denial is a guess at something that the sandbox refused.
+type Denial struct {
+	Kind         Kind
+	Target, Hint string
+}
+
+// A Network is what a command had for a network.
+type Network int
+
+// The networks.
+const (
+	NoNetwork Network = iota
+	IgnoredProxy
+	UsedProxy
+	HostNetwork
+)
+
+// Facts are what is known of a failed run.
+type Facts struct {
+	// Output is the end of what the command wrote to stderr or its terminal.
+	Output string
+	Args   []string
+	// Path is the command's PATH.
+	Path []string
+	View *view.View
+	// Namespaces is false where Landlock stood in for mounts, so that everything
+	// was refused as "permission denied".
+	Namespaces bool
+	Staged     bool
+	Network    Network
+	// DefaultFilter says that the built-in system call filter was in force.
+	DefaultFilter bool
+	// BadCall says that SIGSYS ended the command.
+	BadCall bool
+	// Descriptors is the limit on open files, or zero.
+	Descriptors int
+}
+
+// Guess returns what the sandbox seems to have refused, which is nothing for a
+// failure that the command would have met outside too.
+func Guess(facts Facts) []Denial {
+	var found []Denial
+	add := func(d *Denial) {
+		if d != nil && !slices.ContainsFunc(found, func(other Denial) bool { return other.Kind == d.Kind && other.Target == d.Target }) {
+			found = append(found, *d)
+		}
+	}
+	for _, m := range readMessages(facts.Output) {
+		for _, guess := range []func(message) *Denial{facts.limit, facts.host, facts.file, facts.syscall} {
+			if d := guess(m); d != nil {
+				add(d)
+				break
+			}
+		}
+	}
+	if facts.BadCall {
+		add(&Denial{Syscall, "SIGSYS", "the system call filter ended the command, as it does a 32-bit program; give a filter of your own with --seccomp-profile FILE"})
+	}
+	if len(found) == 0 {
+		for _, arg := range facts.Args[min(1, len(facts.Args)):min(len(facts.Args), 64)] {
+			add(facts.argument(arg))
+		}
+	}
+	// Clients repeat a failed lookup, not always with the name.
+	if slices.ContainsFunc(found, func(d Denial) bool { return d.Kind == Host && d.Target != anyHost }) {
+		found = slices.DeleteFunc(found, func(d Denial) bool { return d.Kind == Host && d.Target == anyHost })
+	}
+	return found[max(0, len(found)-maxDenials):]
+}
+
+// allow words the way out. The value is quoted, as people will paste it into a
+// shell and a command chose it.
+func allow(flag, value, key string) string {
+	if strings.ContainsFunc(value, func(r rune) bool { return !isWordRune(r) && !strings.ContainsRune("/.:+@,=", r) }) {
+		value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
+	}
+	return "allow it with " + flag + " " + value + ` (policy key "` + key + `")`
+}
