@@ -39,6 +39,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		// One subcommand a line.
 		newRunCommand(),
+		newTraceeCommand(),
 		newPolicyCommand(),
 		newLogCommand(),
 		newWrapCommand(),

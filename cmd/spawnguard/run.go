@@ -43,6 +43,9 @@ func newRunCommand() *cobra.Command {
 			if err := options.apply(&cmd.Spec); err != nil {
 				return err
 			}
+			if options.learn != "" {
+				return runLearning(command, cmd.Spec, &options, args)
+			}
 			if err := options.grant(cmd); err != nil {
 				return err
 			}
@@ -98,7 +101,11 @@ func startFailure(err error) error {
 
 func sayDenials(report *nsjail.Report) {
 	for _, denial := range report.Denials {
-		say("%s: %s", denial.Target, denial.Hint)
+		if denial.Guess {
+			say("%s (a guess): %s", denial.Target, denial.Hint)
+		} else {
+			say("%s: %s", denial.Target, denial.Hint)
+		}
 	}
 }
 

@@ -23,6 +23,7 @@ type runOptions struct {
 	profile        string
 	seccompProfile string
 	report         string
+	learn          string
 	policy         policyOptions
 }
 
@@ -87,6 +88,7 @@ func (o *runOptions) register(flags *pflag.FlagSet) {
 	o.registerPolicy(flags)
 	flags.Var(into(&o.seccompProfile, nonEmpty), "seccomp-profile", "filter system calls by the Docker or OCI profile in `FILE`")
 	flags.Var(into(&spec.Stage, nonEmpty), "stage", "keep writes in `DIR`, for spawnguard diff and apply")
+	flags.Var(into(&o.learn, nonEmpty), "learn", "run the command staged, several times, and propose its smallest policy in `FILE`")
 	flags.Var(appendTo(&spec.Require, parseLayer), "require", "fail without each `LAYER`: namespaces, seccomp, landlock, cgroup")
 	flags.Var(into(&o.report, nonEmpty), "report", "write a JSON report to `FILE`")
 }

@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package learn
+
+func legacyPathArguments() []pathArgument { return nil }

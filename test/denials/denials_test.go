@@ -1,0 +1,153 @@
+package denials_test
+
+import (
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spawnguard/spawnguard/nsjail"
+	"github.com/spawnguard/spawnguard/test/internal/testbed"
+)
+
+// Each hint is followed, and must then make the command pass.
+func TestHintsNameTheFlagThatHelps(t *testing.T) {
+	for _, c := range []struct {
+		flags   string
+		command []string
+		kind    nsjail.DenialKind
+		advice  string
+	}{
+		{"", sh("cat @/data/input"), nsjail.DeniedRead, "--ro @/data/input"},
+		{"", sh("cat ../data/input"), nsjail.DeniedRead, "--ro @/data/input"},
+		{"", sh("cat ~/notes/todo"), nsjail.DeniedRead, "--ro @/home/notes/todo"},
+		{"", sh("ls ../data"), nsjail.DeniedRead, "--ro @/data"},
+		{"", sh("cd @/data"), nsjail.DeniedRead, "--ro @/data"},
+		{"", sh("wc <@/data/input"), nsjail.DeniedRead, "--ro @/data/input"},
+		{"", sh("ln -sf ../data/input link; cat link"), nsjail.DeniedRead, "--ro @/data/input"},
+		{"", sh("@/tools/greet"), nsjail.DeniedRead, "--ro @/tools/greet"},
+		{"--env PATH=@/tools:/usr/bin:/bin", sh("greet"), nsjail.DeniedRead, "--ro @/tools"},
+		{"", []string{"test", "-f", "@/data/input"}, nsjail.DeniedRead, "--ro @/data/input"},
+		{"", []string{"python3", "-c", "open('@/data/input')"}, nsjail.DeniedRead, "--ro @/data/input"},
+		{"", []string{"node", "-e", "fs.readFileSync('@/data/input')"}, nsjail.DeniedRead, "--ro @/data/input"},
+		{"", sh("cat ~/.ssh/id_ed25519"), nsjail.DeniedRead, "--ro @/home/.ssh"},
+		{"", sh("echo >@/out/new"), nsjail.DeniedWrite, "--rw @/out"},
+		{"", sh("cp README ../out/new"), nsjail.DeniedWrite, "--rw @/out"},
+		{"--ro @", sh("touch ../out/new"), nsjail.DeniedWrite, "--rw @/out"},
+		{"--ro @", sh("echo >../out/old"), nsjail.DeniedWrite, "--rw @/out/old"},
+		{"--ro @", sh("rm ../out/old"), nsjail.DeniedWrite, "--rw @/out"},
+		{"--ro @", []string{"python3", "-c", "open('@/out/new', 'w')"}, nsjail.DeniedWrite, "--rw @/out"},
+		{"", sh("echo >.envrc"), nsjail.DeniedProtected, "--rw @/project/.envrc"},
+		{"--allow-exec cat", sh("ls"), nsjail.DeniedExec, "--allow-exec ls"},
+		{"--allow-exec cat", []string{"env", "ls"}, nsjail.DeniedExec, "--allow-exec ls"},
+	} {
+		t.Run(strings.Join(c.command, " "), func(t *testing.T) {
+			testbed.Tool(t, c.command[0])
+			h := newHost(t)
+			result, denials := h.confined(c.flags, c.command...)
+			advice := h.expand(c.advice) + ` (policy key "`
+			if len(denials) != 1 || denials[0].Kind != c.kind || !denials[0].Guess || !strings.Contains(denials[0].Hint, advice) {
+				t.Fatalf("%+v\n%s", denials, result.Stderr)
+			}
+			if !strings.HasSuffix(result.Stderr, "(a guess): "+denials[0].Hint+"\n") {
+				t.Errorf("the last line is not the hint: %s", result.Stderr)
+			}
+			if result, _ := h.confined(c.flags+" "+c.advice, c.command...); result.Status != 0 {
+				t.Errorf("with %s: %+v", c.advice, result)
+			}
+		})
+	}
+}
+
+func TestOtherDenials(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	address := server.Listener.Addr().String()
+	for _, c := range []struct {
+		flags, script string
+		kind          nsjail.DenialKind
+		target, hint  string
+		guess         bool
+	}{
+		{"--hide private", "cat private/key", nsjail.DeniedRead, "@/project/private", "--hide", true},
+		{"--hide README", "cat README", nsjail.DeniedRead, "@/project/README", "--hide", true},
+		{"", "cat '@/data/with space'", nsjail.DeniedRead, "@/data/with space", "--ro '@/data/with space'", true},
+		{"--ro .", "mkdir new", nsjail.DeniedWrite, "@/project/new", "--rw @/project", true},
+		{"", "rm .envrc", nsjail.DeniedProtected, "@/project/.envrc", "cannot be replaced", true},
+		{"", "curl -sS https://site.invalid/x", nsjail.DeniedHost, "site.invalid", "--allow-host site.invalid", true},
+		{"", "git ls-remote https://site.invalid/x", nsjail.DeniedHost, "site.invalid", "--allow-host site.invalid", true},
+		{"", `node -e 'fetch("http://site.invalid")'`, nsjail.DeniedHost, "site.invalid", "--allow-host site.invalid", true},
+		{"", `python3 -c 'import urllib.request as r; r.urlopen("http://site.invalid")'`, nsjail.DeniedHost, "site.invalid", "--allow-host site.invalid", true},
+		{"", "curl -sS " + address, nsjail.DeniedHost, address, "--allow-host " + address, true},
+		{"--allow-host a.invalid", "curl -fsS http://b.invalid", nsjail.DeniedHost, "b.invalid:80", "--allow-host b.invalid:80", false},
+		{"--allow-host a.invalid", "curl -sS --noproxy '*' http://a.invalid", nsjail.DeniedHost, "a.invalid", "$https_proxy", true},
+		{"", "unshare -U true", nsjail.DeniedSyscall, "unshare", "--seccomp-profile", true},
+		{"--fds 16", `python3 -c 'x = [open("README") for _ in range(20)]'`, nsjail.DeniedLimit, "descriptors", "--fds", true},
+		{"--timeout 100ms", "sleep 60", nsjail.DeniedLimit, "timeout", "--timeout", false},
+		{"--stage @/stage", `python3 -c 'import os; os.rename("private", "p")'`, nsjail.DeniedSyscall, "rename", "--stage", true},
+	} {
+		t.Run(c.script, func(t *testing.T) {
+			testbed.Tool(t, strings.Fields(c.script)[0])
+			h := newHost(t)
+			result, d := h.confined(c.flags, sh(c.script)...)
+			if len(d) != 1 || d[0].Kind != c.kind || d[0].Target != h.expand(c.target) || d[0].Guess != c.guess || !strings.Contains(d[0].Hint, h.expand(c.hint)) {
+				t.Errorf("%+v\n%s", d, result.Stderr)
+			}
+		})
+	}
+}
+
+func TestSocketHint(t *testing.T) {
+	testbed.Tool(t, "node")
+	h := newHost(t)
+	listener, err := net.Listen("unix", h.expand("@/data/socket"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	result, d := h.confined("", "node", "-e", "net.connect('@/data/socket')")
+	if len(d) != 1 || !strings.Contains(d[0].Hint, h.expand("--socket @/data/socket")) {
+		t.Errorf("%+v\n%s", d, result.Stderr)
+	}
+}
+
+func TestFailuresOfTheCommandsOwnGetNoHint(t *testing.T) {
+	for _, command := range [][]string{
+		{"false"}, {"cat", "absent"}, {"cat", "@/data/absent"}, {"cat", "/usr/absent"}, {"grep", "@/data", "README"},
+		{"grep", "-q", "absent", "/etc/passwd"}, {"ls", "--bad-flag"}, {"mkdir", "/tmp/absent/x"}, {"cp", "absent", "@/out"},
+		sh("no-such-program"), sh("./README"), sh("cat ~/.aws/credentials"), sh("echo >absent/x"), sh("cd /tmp/absent"),
+		sh("touch x; chmod 0 x; cat x/y"), sh("echo 'see @/data/input' >&2; exit 1"), sh("echo 'mount failed' >&2; exit 1"),
+		{"python3", "-c", "import absent"}, {"node", "absent.js"}, {"git", "log"},
+	} {
+		t.Run(strings.Join(command, " "), func(t *testing.T) {
+			testbed.Tool(t, command[0])
+			h := newHost(t)
+			if control := h.run(command[0], command[1:]...); control.Status == 0 {
+				t.Fatal("it passes unconfined")
+			}
+			if result, denials := h.confined("", command...); len(denials) > 0 || strings.Contains(result.Stderr, "spawnguard:") {
+				t.Errorf("%+v\n%s", denials, result.Stderr)
+			}
+		})
+	}
+	if _, denials := newHost(t).confined("", sh("cat @/data/input; true")...); len(denials) > 0 {
+		t.Errorf("after a success: %+v", denials)
+	}
+}
+
+func TestHintsCannotProbeHiddenPlaces(t *testing.T) {
+	h := newHost(t)
+	h.run("ln", "-s", "@/home/notes/todo", "@/data/link")
+	for present, absent := range map[string]string{"private/key": "private/absent", "~/.ssh/id_ed25519": "~/.ssh/absent"} {
+		_, a := h.confined("--hide private", sh("cat "+present)...)
+		_, b := h.confined("--hide private", sh("cat "+absent)...)
+		if len(a) == 0 || !slices.Equal(a, b) {
+			t.Errorf("%s can be told from %s: %v, %v", present, absent, a, b)
+		}
+	}
+	if result, _ := h.confined("", "cat", "@/data/link"); strings.Contains(result.Stderr, "todo") {
+		t.Errorf("a hint shows where an unshared link leads: %s", result.Stderr)
+	}
+}
