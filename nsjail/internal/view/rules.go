@@ -104,7 +104,7 @@ func appendAround(rules []plan.Rule, rule plan.Rule, holes []string) []plan.Rule
 	return rules
 }
 
-// Writes reports whether anything of the host's is writable.
+// Writes reports whether anything of the host's is writable, caches aside.
 func (v *View) Writes() bool {
-	return slices.ContainsFunc(v.sorted(), func(grant *Grant) bool { return grant.Access == Writable })
+	return slices.ContainsFunc(v.sorted(), func(grant *Grant) bool { return grant.Access == Writable && !grant.cache })
 }
