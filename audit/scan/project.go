@@ -22,6 +22,7 @@ type project struct {
 	goDirs    map[string][]*ir.File // without tests
 	goModules map[string]string     // directory by module path
 	pyDirs    map[string]bool       // directories with Python beneath them
+	packages  map[string]bool       // whether a directory is the top of a package
 	imports   sync.Map              // importKey to []*ir.File
 	configs   sync.Map              // directory to *tsconfig
 }
@@ -32,7 +33,10 @@ type importKey struct {
 }
 
 func newProject(sources []*source) flow.Project {
-	p := &project{files: map[string]*ir.File{}, goDirs: map[string][]*ir.File{}, goModules: map[string]string{}, pyDirs: map[string]bool{}}
+	p := &project{
+		packages: map[string]bool{}, files: map[string]*ir.File{}, goDirs: map[string][]*ir.File{},
+		goModules: map[string]string{}, pyDirs: map[string]bool{},
+	}
 	var files []*ir.File
 	goPackages, searched := map[[2]string][]*ir.File{}, map[string]bool{}
 	for _, s := range sources {
@@ -65,7 +69,7 @@ func newProject(sources []*source) flow.Project {
 	for _, files := range goPackages {
 		ir.Link(files)
 	}
-	return flow.Project{Files: files, Resolve: p.resolve, Unit: unitOf}
+	return flow.Project{Files: files, Resolve: p.resolve, Unit: p.unitOf}
 }
 
 // ancestors yields dir and the directories above it.
@@ -87,16 +91,20 @@ func readConfig(path string) []byte {
 	return []byte(text)
 }
 
-// unitOf returns the installed package that a file is in, or "" for the project itself.
-func unitOf(file *ir.File) string {
-	for _, marker := range []string{"/node_modules/", "/site-packages/"} {
-		if start := strings.LastIndex(file.Path, marker); start >= 0 {
-			start += len(marker)
-			parts := strings.SplitAfterN(file.Path[start:], "/", 3)
-			if strings.HasPrefix(parts[0], "@") && len(parts) > 1 {
-				parts[0] += parts[1]
-			}
-			return file.Path[:start] + parts[0]
+// unitOf returns the directory of the package that a file is part of, or "".
+func (p *project) unitOf(file *ir.File) string {
+	for dir := range ancestors(filepath.Dir(file.Path)) {
+		isPackage, known := p.packages[dir]
+		if !known {
+			isPackage = filepath.Base(filepath.Dir(dir)) == "site-packages" ||
+				slices.ContainsFunc([]string{"package.json", "go.mod", "pyproject.toml"}, func(manifest string) bool {
+					_, err := os.Stat(filepath.Join(dir, manifest))
+					return err == nil
+				})
+			p.packages[dir] = isPackage
+		}
+		if isPackage {
+			return dir
 		}
 	}
 	return ""

@@ -114,14 +114,21 @@ func (s *source) parse() error {
 	if err != nil {
 		return err
 	}
-	s.complain(tree.FirstError, "syntax error")
-	if mended := javascript.WithoutBrokenType(tree); mended != "" {
-		tree.Close()
-		if tree, err = grammar().Parse(mended); err != nil {
-			return err
+	defer func() { tree.Close() }()
+	reparse := func(mended string) {
+		if mended == "" {
+			return
+		}
+		if better, err := grammar().Parse(mended); err == nil {
+			tree.Close()
+			tree = better
 		}
 	}
-	defer tree.Close()
+	if grammar() == syntax.TypeScript() || grammar() == syntax.TSX() {
+		reparse(javascript.WithoutNewerTypeSyntax(tree))
+	}
+	s.complain(tree.FirstError, "syntax error")
+	reparse(javascript.WithoutBrokenType(tree))
 	s.complain(tree.TooDeep, fmt.Sprintf("nesting deeper than %d levels", syntax.MaxDepth))
 	for comment := range tree.Comments() {
 		s.notePragma(comment.Text(), comment.End())

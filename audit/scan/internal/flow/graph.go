@@ -45,16 +45,15 @@ func (p *program) buildGraph(files []*ir.File) (links []link) {
 		}
 	}
 	for _, file := range files {
-		u := p.units[file]
 		for _, call := range file.Calls {
 			receiver, name := call.Method()
 			switch {
 			case receiver == nil || holders[name] || mayLaunch(name) || !call.Is(ir.Explained) && slices.ContainsFunc(call.Args(), namesFunction):
 				links = append(links, link{call: call, open: true})
-			case u.deferred[name] == nil:
-				u.deferred[name] = &deferred{calls: []*ir.Node{call}}
+			case p.deferred[name] == nil:
+				p.deferred[name] = &deferred{calls: []*ir.Node{call}}
 			default:
-				u.deferred[name].calls = append(u.deferred[name].calls, call)
+				p.deferred[name].calls = append(p.deferred[name].calls, call)
 			}
 		}
 	}
@@ -89,7 +88,7 @@ func (t *tracer) callersOf(fn *ir.Func) []*ir.Node {
 	if fn == nil {
 		return nil
 	}
-	d := t.units[fn.File].deferred[fn.Name]
+	d := t.deferred[fn.Name]
 	if d == nil || t.shallow {
 		return t.callers[fn]
 	}

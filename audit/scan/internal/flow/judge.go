@@ -96,7 +96,7 @@ func (j *judgement) arg(index int, name string) []word {
 	return nil
 }
 
-func (j *judgement) list(n *ir.Node) []word { return j.wordsOf(n, j.start, 0) }
+func (j *judgement) list(n *ir.Node) []word { return j.wordsOf(n, j.start) }
 
 // options returns the arguments that may be an options object.
 func (j *judgement) options() (options []word) {

@@ -118,29 +118,38 @@ type word struct {
 
 // wordsOf lists the items of an argument list. Where it may be one of several
 // lists, they follow one another.
-func (t *tracer) wordsOf(list *ir.Node, s state, depth int) (words []word) {
-	if list == nil {
-		return nil
-	}
-	for _, o := range t.trace(identity, list, s) {
-		switch {
-		case t.steps < 0 || depth > 32 || o.kind != made:
-			words = append(words, word{o.node, o.state, true})
-		case o.is(ir.List):
-			for _, item := range o.node.Kids {
-				if item.Op == ir.Spread {
-					words = append(words, t.wordsOf(item, o.state, depth+1)...)
-				} else {
-					words = append(words, word{node: item, state: o.state})
+func (t *tracer) wordsOf(list *ir.Node, s state) (words []word) {
+	listed := map[visit]bool{}
+	var add func(list *ir.Node, s state)
+	add = func(list *ir.Node, s state) {
+		for _, o := range t.trace(identity, list, s) {
+			key := visit{node: o.node, path: o.path, frame: o.frame, site: o.blame.site}
+			if listed[key] { // as args = append(args, …) leads back to itself
+				continue
+			}
+			listed[key] = true
+			switch {
+			case t.steps < 0 || o.kind != made:
+				words = append(words, word{o.node, o.state, true})
+			case o.is(ir.List):
+				for _, item := range o.node.Kids {
+					if item.Op == ir.Spread {
+						add(item, o.state)
+					} else {
+						words = append(words, word{node: item, state: o.state})
+					}
 				}
+			case o.is(ir.Concat) && o.node.In.File.Language == ir.Python && !o.node.Is(ir.Template) && o.node.Kids[0].Op != ir.String:
+				for _, part := range o.node.Kids {
+					add(part, o.state)
+				}
+			case o.is(ir.Concat), o.is(ir.String):
+				words = append(words, word{node: o.node, state: o.state})
 			}
-		case o.is(ir.Concat) && o.node.In.File.Language == ir.Python && !o.node.Is(ir.Template) && o.node.Kids[0].Op != ir.String:
-			for _, part := range o.node.Kids {
-				words = append(words, t.wordsOf(part, o.state, depth+1)...)
-			}
-		case o.is(ir.Concat), o.is(ir.String):
-			words = append(words, word{node: o.node, state: o.state})
 		}
+	}
+	if list != nil {
+		add(list, s)
 	}
 	return words
 }

@@ -116,7 +116,7 @@ func isBuiltinMethod(name string) bool {
 	switch name {
 	case "exec", "Exec", "test", "match", "push", "add", "set", "has", "delete", "keys", "map", "forEach", "then", "call", "apply", "bind",
 		"on", "once", "emit", "write", "end", "log", "error", "warn", "info", "debug", "parse", "next", "resolve", "close",
-		"append", "extend", "update", "read", "constructor", "__init__", "Write", "Read", "Close", "Error":
+		"append", "extend", "update", "read", "open", "constructor", "__init__", "Write", "Read", "Close", "Error":
 		return true
 	}
 	return effectOfMethod(name) != notKnown

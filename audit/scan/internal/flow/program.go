@@ -11,11 +11,11 @@ import (
 	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
 )
 
-// A Project is the files to analyse and how they refer to one another. Its
-// functions are called concurrently.
+// A Project is the files to analyse and how they refer to one another.
 type Project struct {
 	Files []*ir.File
 	// Resolve returns the files that an import in from names, or nil for a library.
+	// It is called concurrently.
 	Resolve func(from *ir.File, module string) []*ir.File
 	// Unit names the package that a file is part of. Methods are matched by name
 	// only within one.
@@ -25,17 +25,15 @@ type Project struct {
 // A program is what is known of a project as a whole. It is read concurrently,
 // and changed only between passes.
 type program struct {
-	resolve func(*ir.File, string) []*ir.File
-	units   map[*ir.File]*unit
-	callers map[*ir.Func][]*ir.Node
-	escaped map[*ir.Func]bool // functions handed to code that is out of sight
-	inputs  map[*ir.Node]*input
+	resolve  func(*ir.File, string) []*ir.File
+	units    map[*ir.File]*unit
+	callers  map[*ir.Func][]*ir.Node
+	deferred map[string]*deferred
+	escaped  map[*ir.Func]bool // functions handed to code that is out of sight
+	inputs   map[*ir.Node]*input
 }
 
-type unit struct {
-	methods  map[string][]*ir.Func
-	deferred map[string]*deferred
-}
+type unit struct{ methods map[string][]*ir.Func }
 
 // Analyse returns a project's findings, in no particular order.
 func Analyse(project Project) []Finding {
@@ -66,7 +64,7 @@ func Analyse(project Project) []Finding {
 }
 
 func newProgram(project Project) *program {
-	p := &program{resolve: project.Resolve, units: map[*ir.File]*unit{}, escaped: map[*ir.Func]bool{}}
+	p := &program{resolve: project.Resolve, units: map[*ir.File]*unit{}, deferred: map[string]*deferred{}, escaped: map[*ir.Func]bool{}}
 	type unitKey struct {
 		name     string
 		language ir.Language
@@ -75,7 +73,7 @@ func newProgram(project Project) *program {
 	for _, file := range project.Files {
 		key := unitKey{project.Unit(file), file.Language}
 		if named[key] == nil {
-			named[key] = &unit{map[string][]*ir.Func{}, map[string]*deferred{}}
+			named[key] = &unit{map[string][]*ir.Func{}}
 		}
 		u := named[key]
 		p.units[file] = u
