@@ -47,7 +47,7 @@ func newRootCommand() *cobra.Command {
 		newApplyCommand(),
 		newDoctorCommand(),
 		newSiblingCommand("mcp", "Serve guarded commands over MCP (runs spawnguard-mcp)"),
-		newSiblingCommand("scan", "Find unsafe command execution in source code (runs spawnguard-scan)"),
+		newSiblingCommand("scan", "Find unsafe command execution in source code (runs spawnguard-scan)", "scan"),
 	)
 	return root
 }

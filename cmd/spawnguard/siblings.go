@@ -10,14 +10,17 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// newSiblingCommand hands over to spawnguard-NAME. Those are programs of their
-// own because linking them in would slow every launch.
-func newSiblingCommand(name, short string) *cobra.Command {
+// newSiblingCommand hands over to spawnguard-NAME, with first before the user's
+// arguments. Those are programs of their own because linking them in would slow
+// every launch.
+func newSiblingCommand(name, short string, first ...string) *cobra.Command {
 	return &cobra.Command{
 		Use:                name,
 		Short:              short,
 		DisableFlagParsing: true,
-		RunE:               func(_ *cobra.Command, args []string) error { return execSibling("spawnguard-"+name, args) },
+		RunE: func(_ *cobra.Command, args []string) error {
+			return execSibling("spawnguard-"+name, append(first, args...))
+		},
 	}
 }
 

@@ -29,13 +29,13 @@ spec:
         - name: server
           image: spawnguard
           imagePullPolicy: IfNotPresent
-          command: ["spawnguard-mcp", "--http", "0.0.0.0:8080", "--http-host", "spawnguard"]
+          command: ["spawnguard-mcp", "--http", "0.0.0.0:8080", "--http-host", "spawnguard,spawnguard.default.svc,spawnguard.default.svc.cluster.local"]
           args: ["--root", "/work", "--allow", "ls,cat,grep"]
           env:
             - name: SPAWNGUARD_TOKEN
               valueFrom:
                 secretKeyRef: { name: spawnguard, key: token }
-            - name: XDG_STATE_HOME
+            - name: SPAWNGUARD_AUDIT_DIR
               value: /state
           ports:
             - { name: http, containerPort: 8080 }

@@ -17,7 +17,7 @@ func TestKubernetesServer(t *testing.T) {
 	c.restrictAsPod("/state", "/tmp")
 	c.install("spawnguard-mcp", testbed.Program("spawnguard-mcp"))
 	c.install("cat", testbed.Tool(t, "busybox"))
-	c.spec.Process.Env = append(c.spec.Process.Env, "XDG_STATE_HOME=/state", "HOME=/nonexistent", "SPAWNGUARD_TOKEN="+strings.Repeat("t", 32))
+	c.spec.Process.Env = append(c.spec.Process.Env, "SPAWNGUARD_AUDIT_DIR=/state", "HOME=/nonexistent", "SPAWNGUARD_TOKEN="+strings.Repeat("t", 32))
 	const file = "kubernetes/mcp-server.yaml"
 	cmd := c.start(slices.Concat([]string{"sh", "-c", `echo starting; exec "$@"`, "sh"}, example(t, file, "command:"), example(t, file, "args:"))...)
 
