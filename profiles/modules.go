@@ -9,10 +9,8 @@ import (
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
 )
 
-// Go and cargo each keep downloads in one store, which they write to only when
-// they fetch. So a sandbox reads the host's store until it gets a network, and
-// from then on the project has one of its own.
-
+// hasOwnStore reports whether the project fetches into a store of its own, or has
+// done so. Until then a tool can do with the host's, read-only.
 func (g *granter) hasOwnStore(store string) bool {
 	if g.online() {
 		return true
@@ -32,7 +30,10 @@ func (g *granter) grantGoModules(settings toolconfig.GoSettings) {
 		return
 	}
 	shared := g.share(host)
-	if (shared || g.cache == "") && !g.hasOwnStore("go/pkg/mod") {
+	// A store of the project's own is better, since go writes notes there even
+	// offline. But it takes a downloaded toolchain from no proxy without asking
+	// the checksum database.
+	if !g.online() && (g.cache == "" || shared && exists(host+"/cache/download/golang.org/toolchain") && !g.hasOwnStore("go/pkg/mod")) {
 		if shared {
 			g.redirect("GOMODCACHE", host)
 		}
@@ -49,6 +50,7 @@ func (g *granter) grantGoModules(settings toolconfig.GoSettings) {
 		proxy = insertGoProxy(proxy, local)
 	} else if shared {
 		proxy = local + "," + proxy
+		g.setDefault("GONOPROXY", "none")
 	}
 	g.setDefault("GOPROXY", proxy)
 	// Without these, the names of private modules would go to public servers.

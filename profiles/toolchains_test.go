@@ -33,7 +33,9 @@ func TestToolchainsAreSharedReadOnly(t *testing.T) {
 	spec := withToolchains(nsjail.Spec{})
 	equal(t, "read-only", spec.ReadOnly, []string{home + "/.pyenv", home + "/jdk", home + "/.rustup", home + "/go/pkg/mod", home + "/.cargo/registry"})
 	equal(t, "writable", spec.Writable, nil)
-	equal(t, "GOMODCACHE", envOf(spec, "GOMODCACHE"), home+"/go/pkg/mod")
+	equal(t, "GOMODCACHE", envOf(spec, "GOMODCACHE"), spec.Caches[0]+"/go/pkg/mod")
+	create(t, home, "go/pkg/mod/cache/download/golang.org/toolchain/")
+	equal(t, "GOMODCACHE with a downloaded toolchain", envOf(withToolchains(nsjail.Spec{}), "GOMODCACHE"), home+"/go/pkg/mod")
 	equal(t, "GOCACHE", envOf(spec, "GOCACHE"), spec.Caches[0]+"/go-build")
 
 	hidden := withToolchains(nsjail.Spec{Hidden: []string{"../.cargo", home + "/go"}})

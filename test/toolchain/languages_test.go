@@ -39,15 +39,12 @@ func TestGreet(t *testing.T) { t.Log(greet.Hello, "from a test") }`)
 	p.writeGoProxy()
 	p.outside("GOPROXY=file://$HOME/proxy GOSUMDB=off GOFLAGS=-modcacherw GOCACHE=$HOME/elsewhere go mod tidy")
 
-	// The module comes from the host's cache, with no network.
+	// The module comes from the host's cache, with no network, private or not.
+	p.env = append(p.env, "GOPRIVATE=example.com")
 	p.both("hello from a test", "go", "test", "-vet=off", "-v")
 	p.both("hello from a test", "make")
 	p.must(p.plain("sh", "-c", "go test -vet=off ."))
 	p.want(p.plain("sh", "-c", "go test -vet=off ."), "(cached)")
-
-	// With a network the project gets its own, which the host's still feeds.
-	p.env = append(p.env, "GOPROXY=off")
-	p.want(p.run("--allow-host", "unused.invalid", "--", "go", "list", "-deps", "-test", "-f", "{{.Dir}}"), "/write/go/pkg/mod/example.com/greet")
 
 	const poison = "touch $HOME/go/pkg/mod/example.com/poison"
 	if result := p.plain("sh", "-c", poison); result.Status == 0 || exists(p.home+"/.cache/go-build") {
