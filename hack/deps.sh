@@ -25,6 +25,7 @@ test_packages=(
 	curl:curl
 	dbus:/usr/bin/dbus-daemon
 	default-jdk-headless:javac
+	default-jdk-headless:javac
 	git:git
 	man-db:man
 	procps:ps
