@@ -4,7 +4,7 @@ PROGRAMS := $(notdir $(wildcard cmd/*))
 # The net and os/user packages must not call the C library in a static program.
 STATIC := -trimpath -tags seccomp,netgo,osusergo -ldflags '-s -w -linkmode external -extldflags -static'
 PURE_GO := ./nsjail/... ./seccomp ./profiles ./audit/journal ./cmd/spawnguard $(if $(wildcard guard),./guard/...)
-GUEST_TESTS := $(wildcard ./test/cgroup ./test/confinement ./test/systemd ./test/apparmor)
+GUEST_TESTS := $(wildcard ./test/cgroup ./test/neighbours ./test/confinement ./test/systemd ./test/apparmor)
 PREFIX ?= /usr/local
 
 export PATH := $(CURDIR)/.cache/bin:$(PATH):/usr/sbin:/sbin
