@@ -99,6 +99,9 @@ func (g *Guard) checkCommand(request *Request, index int) (*rule, error) {
 	if err := command.check(index == 0); err != nil {
 		return nil, err
 	}
+	if pipelineLength(request.Commands[index:]) > maxPipeline {
+		return nil, refuse(BadRequest, "", "a pipeline may have up to %d commands", maxPipeline)
+	}
 	r, err := g.ruleFor(command)
 	if err != nil {
 		return nil, err

@@ -30,6 +30,7 @@ func TestArgumentRules(t *testing.T) {
 		"echo ｈｉ": BadArgument, "echo h\u200bi": BadArgument, // both normalise to hi
 		"rm file": NotAllowed, "cat file": NotAllowed, "/bin/ls": NotAllowed, "ls && cat file": NotAllowed,
 		"ls a\x00b": BadRequest, "ls " + strings.Repeat("a", 128<<10): BadRequest, strings.Repeat("ls ; ", 65): BadRequest,
+		strings.Repeat("ls | ", 15) + "ls": "", strings.Repeat("ls | ", 16) + "ls": BadRequest,
 	} {
 		if _, err := Explain(w.policy, line(t, text)); reasonOf(t, err) != want {
 			t.Errorf("%.40q: got %v, want reason %q", text, err, want)
@@ -62,6 +63,14 @@ func TestScope(t *testing.T) {
 			t.Errorf("in %s: got %v, want reason %q", dir, err, want)
 		}
 	}
+}
+
+func TestAGrantThroughASymlinkIsInScope(t *testing.T) {
+	w := newWorld(t, allowing(profiles.Read, "cat"))
+	must(t, os.Symlink(w.outside, w.outside+"-alias"))
+	w.policy.ReadOnly = []string{w.outside + "-alias"}
+	_, err := Explain(w.policy, line(t, "cat "+w.outside+"-alias/secret"))
+	must(t, err)
 }
 
 func TestExternalAsksForJustThePathsNamed(t *testing.T) {

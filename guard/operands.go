@@ -11,6 +11,9 @@ type operand struct {
 	word string
 	// inFlag marks the value of --flag=VALUE or -fVALUE.
 	inFlag bool
+	// isEntry marks a name that is itself removed or read, be it a symlink's. That
+	// is an act on its directory.
+	isEntry bool
 }
 
 // operands yields the words that may name files. It serves only to refuse early
@@ -22,14 +25,14 @@ func operands(program string, args []string) iter.Seq[operand] {
 		}
 		pattern := patternIndex(program, args)
 		for i, arg := range args {
-			found := operand{word: arg}
+			found := operand{word: arg, isEntry: takesEntries(program) || program == "mv" && i < len(args)-1}
 			switch {
 			case i == pattern, i > 0 && takesText(program, args[i-1]):
 				continue
 			case strings.HasPrefix(arg, "--"):
 				_, found.word, found.inFlag = strings.Cut(arg, "=")
 			case strings.HasPrefix(arg, "-"):
-				found = operand{arg[min(2, len(arg)):], true}
+				found = operand{word: arg[min(2, len(arg)):], inFlag: true}
 			}
 			if found.word != "" && !yield(found) {
 				return
@@ -88,7 +91,6 @@ func patternIndex(program string, args []string) int {
 	return first
 }
 
-// actsOnLinks reports whether a program works on a symlink, not on its target.
-func actsOnLinks(program string) bool {
-	return program == "rm" || program == "unlink" || program == "readlink"
+func takesEntries(program string) bool {
+	return program == "rm" || program == "rmdir" || program == "unlink" || program == "readlink"
 }

@@ -10,6 +10,8 @@ import (
 // Bounds on one request.
 const (
 	maxCommands = 64
+	// maxPipeline is lower, since its sandboxes all run at once.
+	maxPipeline = 16
 	// maxArgumentBytes is the kernel's MAX_ARG_STRLEN, less the final NUL.
 	maxArgumentBytes = 128<<10 - 1
 	maxCommandBytes  = 1 << 20

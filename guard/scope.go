@@ -22,10 +22,11 @@ func (g *Guard) Resolve(path string) (string, error) {
 	if err != nil {
 		return "", refuse(BadDirectory, path, "%s: %v", clip(path), pathCause(err))
 	}
-	if !withinAny(real, g.policy.Roots) && !withinAny(real, g.policy.ReadOnly) && !withinAny(real, g.policy.Writable) {
+	// No sandbox stands behind this, so a grant's own symlinks are not followed.
+	if !withinAny(real, slices.Concat(g.policy.Roots, g.policy.ReadOnly, g.policy.Writable)) {
 		return "", g.refuseOutside(path, real)
 	}
-	if withinAny(real, g.policy.Hidden) {
+	if covered(real, g.policy.Hidden) {
 		return "", refuseHidden(real)
 	}
 	return real, nil
@@ -72,7 +73,7 @@ func (s *scope) check(program string, command *Command) error {
 		}
 	}
 	for found := range operands(program, command.Args) {
-		if err := s.checkWord(found, !actsOnLinks(program)); err != nil {
+		if err := s.checkWord(found); err != nil {
 			return err
 		}
 	}
@@ -80,14 +81,14 @@ func (s *scope) check(program string, command *Command) error {
 		if redirect.Path == "" {
 			continue
 		}
-		if err := s.checkWord(operand{word: redirect.Path}, true); err != nil {
+		if err := s.checkWord(operand{word: redirect.Path}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *scope) checkWord(found operand, followLink bool) error {
+func (s *scope) checkWord(found operand) error {
 	word := found.word
 	if len(word) >= syscall.PathMax || s.dir == "" && !filepath.IsAbs(word) || isPrivateDevice(word) {
 		return nil
@@ -100,26 +101,28 @@ func (s *scope) checkWord(found operand, followLink bool) error {
 	if err != nil {
 		return s.checkNewFile(found, path)
 	}
-	isLink := info.Mode()&fs.ModeSymlink != 0
-	real := path
+	isLink, real := info.Mode()&fs.ModeSymlink != 0, path
 	switch {
-	case isLink && !followLink:
+	case isLink && found.isEntry:
 		real, err = realParent(path)
 		real = filepath.Join(real, filepath.Base(path))
 	case isLink || word == ".." || strings.Contains(word, "/"):
 		real, err = filepath.EvalSymlinks(path)
 	}
-	switch {
-	case err != nil, found.inFlag && isSystemPath(real):
+	if err != nil || found.inFlag && isSystemPath(real) {
 		return nil
-	case !s.shared(real):
-		return s.leave(word, real)
-	case s.policy.Source == profiles.MacShell && !s.mayAsk && hasOtherNames(info):
-		return refuse(OutsideRoots, word, "%s has several hard links, and another may lie outside the roots; use a copy of it", clip(word))
-	case s.mayAsk && s.policy.Source == profiles.MacShell && hasOtherNames(info):
-		s.outside = append(s.outside, real)
 	}
-	return nil
+	switch shared := s.shared(real); {
+	case !shared && found.isEntry && s.mayAsk:
+		return s.leave(word, filepath.Dir(real))
+	case !shared:
+		return s.leave(word, real)
+	case s.policy.Source != profiles.MacShell || !hasOtherNames(info):
+		return nil
+	case s.mayAsk:
+		return s.leave(word, real)
+	}
+	return refuse(OutsideRoots, word, "%s has several hard links, and another may lie outside the roots; use a copy of it", clip(word))
 }
 
 // checkNewFile catches a file that would be made outside the roots. In the
@@ -133,8 +136,7 @@ func (s *scope) checkNewFile(found operand, path string) error {
 }
 
 func (s *scope) shared(real string) bool {
-	return withinAny(real, s.spec.Writable) || withinAny(real, s.spec.ReadOnly) ||
-		slices.Contains(s.spec.Sockets, real) || withinAny(real, s.outside)
+	return withinAny(real, s.policy.Roots) || withinAny(real, s.outside) || covered(real, s.spec.Writable, s.spec.ReadOnly, s.spec.Sockets)
 }
 
 // leave handles a word that leads outside.
@@ -142,7 +144,7 @@ func (s *scope) leave(word, real string) error {
 	switch {
 	case !s.mayAsk:
 		return s.refuseOutside(word, real)
-	case withinAny(real, s.spec.Hidden):
+	case covered(real, s.spec.Hidden):
 		return refuseHidden(real)
 	case within(real, "/proc") || within(real, "/sys") || within(real, "/dev") || isSpecial(real):
 		return refuse(OutsideRoots, word, "%s is a device, a socket or a view of the host's kernel, and cannot be shared for one call; grant it in a policy", real)
@@ -209,6 +211,14 @@ func pathCause(err error) error {
 		return pathErr.Err
 	}
 	return err
+}
+
+// covered is withinAny for a policy's paths, which may lead through symlinks.
+func covered(real string, lists ...[]string) bool {
+	return slices.ContainsFunc(slices.Concat(lists...), func(path string) bool {
+		resolved, _ := filepath.EvalSymlinks(path)
+		return within(real, resolved)
+	})
 }
 
 // within reports whether the clean path is dir or lies beneath it.

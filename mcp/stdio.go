@@ -36,12 +36,13 @@ func (s *Server) ServeStdio(ctx context.Context, input io.Reader, output io.Writ
 	defer client.close()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	link := &stdioLink{protocol: s.protocol, output: output, stop: stop, open: map[string]context.CancelFunc{}}
+	link := &stdioLink{protocol: s.protocol, output: output, stop: stop, idle: make(chan func()), open: map[string]context.CancelFunc{}}
 	link.session = newStdioSession(link.send)
 	ctx = s.protocol.WithContext(withOrigin(ctx, origin{client: client}), link.session)
 
 	ended := make(chan error, 1)
 	go func() { ended <- link.readAll(ctx, bufio.NewReaderSize(input, 64<<10)) }()
+	go link.serveWhenIdle(ctx)
 	go link.session.forwardNotifications(ctx)
 	select {
 	case err := <-ended:
@@ -58,6 +59,7 @@ type stdioLink struct {
 	protocol *server.MCPServer
 	session  *stdioSession
 	stop     context.CancelFunc
+	idle     chan func()
 
 	writing sync.Mutex
 	output  io.Writer
@@ -128,7 +130,9 @@ func (l *stdioLink) start(ctx context.Context, id json.RawMessage, line []byte) 
 		cancel()
 		l.sendError(id, wire.INTERNAL_ERROR, fmt.Sprintf("%d requests await their replies; try again later", maxOpenRequests))
 	default:
-		l.replying.Go(func() {
+		l.replying.Add(1)
+		l.dispatch(func() {
+			defer l.replying.Done()
 			defer cancel()
 			reply := l.protocol.HandleMessage(ctx, line)
 			// The id is free just before the client can see the reply, and no
@@ -142,6 +146,27 @@ func (l *stdioLink) start(ctx context.Context, id json.RawMessage, line []byte) 
 				l.write(reply)
 			}
 		})
+	}
+}
+
+// dispatch prefers a goroutine that has served a request before: growing a new
+// one's stack is a tenth of the server's work on a call.
+func (l *stdioLink) dispatch(serve func()) {
+	select {
+	case l.idle <- serve:
+	default:
+		go serve()
+	}
+}
+
+func (l *stdioLink) serveWhenIdle(ctx context.Context) {
+	for {
+		select {
+		case serve := <-l.idle:
+			serve()
+		case <-ctx.Done():
+			return
+		}
 	}
 }
 

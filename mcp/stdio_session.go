@@ -76,18 +76,24 @@ func (s *stdioSession) RequestElicitation(ctx context.Context, request wire.Elic
 	answer := make(chan []byte, 1)
 	s.asked.Store(key, answer)
 	defer s.asked.Delete(key)
-	s.send(wire.JSONRPCRequest{
-		JSONRPC: wire.JSONRPC_VERSION,
-		ID:      wire.NewRequestId(id),
-		Request: wire.Request{Method: string(wire.MethodElicitationCreate)},
-		Params:  request.Params,
+	// A client that does not read must not keep the call from being cancelled.
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		s.send(wire.JSONRPCRequest{
+			JSONRPC: wire.JSONRPC_VERSION,
+			ID:      wire.NewRequestId(id),
+			Request: wire.Request{Method: string(wire.MethodElicitationCreate)},
+			Params:  request.Params,
+		})
 	})
 	select {
 	case line := <-answer:
 		return parseElicitationReply(line)
 	case <-ctx.Done():
-		// Take the question off the user's screen.
-		s.notify(string(wire.MethodNotificationCancelled), map[string]any{"requestId": id})
+		go func() { // take the question off the user's screen
+			sending.Wait()
+			s.notify(string(wire.MethodNotificationCancelled), map[string]any{"requestId": id})
+		}()
 		return nil, ctx.Err()
 	}
 }

@@ -58,7 +58,6 @@ func (s *Server) handle(ctx context.Context, t *tool, request *wire.CallToolRequ
 	if from.client == nil || !from.client.enter() {
 		return plainFailure(errors.New("the session has ended; start a new one"))
 	}
-	defer from.client.leave()
 	if from.connection != nil {
 		ctx = context.WithoutCancel(ctx)
 	}
@@ -70,6 +69,8 @@ func (s *Server) handle(ctx context.Context, t *tool, request *wire.CallToolRequ
 	}
 	c := &call{from.client, ctx, t, request}
 	defer c.reportProgress()()
+	// This comes before the end of progress, which waits for a client that does not read.
+	defer c.leave()
 
 	began := s.metrics.begin()
 	result, err := c.run()

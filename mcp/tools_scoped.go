@@ -112,7 +112,10 @@ func executePipeline(c *call, a pipelineArguments) (*wire.CallToolResult, error)
 
 func executeScoped(c *call, request guard.Request) (*wire.CallToolResult, error) {
 	f, err := c.execute(request)
-	if err != nil {
+	if refusal, ok := errors.AsType[*guard.Refusal](err); ok && refusal.Reason == guard.OutsideRoots && refusal.Subject != "" &&
+		!request.External && c.server.offered["execute_external_command"] != nil {
+		return nil, fmt.Errorf("%w, or ask the user with execute_external_command", err)
+	} else if err != nil {
 		return nil, err
 	}
 	result := struct {

@@ -1,9 +1,12 @@
 package mcp_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/spawnguard/spawnguard/audit/journal"
 	"github.com/spawnguard/spawnguard/test/internal/mcptest"
@@ -40,6 +43,30 @@ func TestCommandsEndWithAKilledServer(t *testing.T) {
 	_ = server.Close()
 	mcptest.Eventually(t, "it ends", sleep.Ended)
 	equal(t, "it was recorded before it ran", site.Records(t)[0].Decision, journal.Allowed)
+}
+
+func TestAClientThatStopsReading(t *testing.T) {
+	t.Parallel()
+	site, sleep := mcptest.NewSite(t), mcptest.NewSleep()
+	server := site.Server("--allow", "seq,sleep")
+	requests, err := server.StdinPipe()
+	must(t, err)
+	replies, err := server.StdoutPipe()
+	must(t, err)
+	must(t, server.Start())
+	defer time.AfterFunc(time.Minute, func() { _ = server.Process.Kill() }).Stop()
+	for id, args := range []object{guarded("seq", "100000"), guarded("sleep", string(sleep))} {
+		params := stateless("guard_exec", args)
+		params["_meta"].(object)["progressToken"] = id
+		must(t, json.NewEncoder(requests).Encode(object{"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}))
+	}
+	_, err = replies.Read(make([]byte, 1))
+	must(t, err)
+	mcptest.Eventually(t, "the second call runs", sleep.Running)
+	time.Sleep(1200 * time.Millisecond) // for its progress to queue behind the first reply
+	must(t, server.Process.Signal(syscall.SIGTERM))
+	must(t, server.Wait())
+	equal(t, "the command has ended", sleep.Ended(), true)
 }
 
 func TestLargeOutput(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 func askingPolicy(t *testing.T, site *mcptest.Site) string {
 	return site.Policy(t, object{"commands": object{
 		"touch": object{"effect": "write", "permission": "ask"}, "rm": object{"effect": "write", "permission": "deny"},
-		"cp": object{"effect": "write"}, "cat": object{"effect": "read"}, "sh": object{"effect": "read"},
+		"cp": object{"effect": "write"}, "mv": object{"effect": "write"}, "cat": object{"effect": "read"}, "sh": object{"effect": "read"},
 	}})
 }
 
@@ -42,7 +42,7 @@ func TestAskingTheUser(t *testing.T) {
 func TestAYesSharesJustThosePaths(t *testing.T) {
 	site := mcptest.NewSite(t)
 	testbed.WriteFile(t, site.Outside+"/beside", "beside\n", 0o644)
-	c := connect(t, site.Server(askingPolicy(t, site)), "accept", "accept", "accept")
+	c := connect(t, site.Server(askingPolicy(t, site)), "accept", "accept", "accept", "accept")
 	got := c.ok("execute_external_command", command("sh", "-c", `cat "$0" "${0%/*}/beside"; echo x > "$0"`, site.Outside+"/secret"))
 	equal(t, "output", got.Stdout, "the secret\n")
 	equal(t, "secret", read(t, site.Outside+"/secret"), "the secret\n")
@@ -52,8 +52,11 @@ func TestAYesSharesJustThosePaths(t *testing.T) {
 	equal(t, "the copy", read(t, site.Outside+"/new"), "kept\n")
 	equal(t, "in another directory", c.ok("execute_external_command", with(command("cat", "beside"), "cwd", site.Outside)).Stdout, "beside\n")
 	equal(t, "inside the roots", c.ok("execute_external_command", command("cat", "f")).Stdout, "kept\n")
+	c.refused("execute_command", command("mv", site.Outside+"/new", "back"), "execute_external_command")
+	c.ok("execute_external_command", command("mv", site.Outside+"/new", "back"))
+	absent(t, site.Outside+"/new")
 	questions := c.seen().Questions
-	equal(t, "questions", len(questions), 3)
+	equal(t, "questions", len(questions), 4)
 	contains(t, questions[0], "read, outside the roots: "+site.Outside+"/secret")
 	contains(t, questions[1], "read and write, outside the roots: "+site.Outside)
 	equal(t, "scope in the journal", site.Records(t)[0].Scope, "out-of-root")
