@@ -23,39 +23,49 @@ func (g *granter) hasOwnStore(store string) bool {
 	return resolved != ""
 }
 
-func (g *granter) grantGoModules(settings toolconfig.GoSettings) {
+func (g *granter) grantGo(settings toolconfig.GoSettings) {
+	flags := settings.Get("GOFLAGS")
 	host := settings.ModuleCache()
-	if withinAny(host, g.workspace) {
+	switch shared := g.share(host); {
+	case withinAny(host, g.workspace):
 		g.setDefault("GOMODCACHE", host)
-		return
-	}
-	shared := g.share(host)
 	// A store of the project's own is better, since go writes notes there even
-	// offline. But it takes a downloaded toolchain from no proxy without asking
-	// the checksum database.
-	if !g.online() && (g.cache == "" || shared && exists(host+"/cache/download/golang.org/toolchain") && !g.hasOwnStore("go/pkg/mod")) {
+	// offline. But go takes a toolchain from a proxy only if it can also reach the
+	// checksum database.
+	case g.online(), g.cache != "" && (!exists(host+"/cache/download/golang.org/toolchain") || g.hasOwnStore("go/pkg/mod")):
+		g.redirect("GOPATH", g.inCache("go"))
+		g.redirect("GOMODCACHE", g.inCache("go/pkg/mod"))
+		flags = strings.TrimSpace(flags + " -modcacherw")
 		if shared {
-			g.redirect("GOMODCACHE", host)
+			g.serveGoModules(host, settings)
 		}
-		return
+	case shared:
+		g.redirect("GOMODCACHE", host)
 	}
-	g.redirect("GOPATH", g.inCache("go"))
-	g.redirect("GOMODCACHE", g.inCache("go/pkg/mod"))
-	g.setDefault("GOFLAGS", "-modcacherw")
-	// The host's store also serves as a proxy. With a network it comes last, or
-	// "latest" would mean the latest that the host has seen.
-	proxy := settings.Proxy()
+	g.setDefault("GOFLAGS", flags)
+	g.setDefault("GOTOOLCHAIN", settings.Get("GOTOOLCHAIN"))
+	g.setDefault("CGO_ENABLED", settings.Get("CGO_ENABLED"))
+	if g.online() {
+		g.setDefault("GOPROXY", settings.Proxy())
+		// Without these, the names of private modules would go to public servers.
+		for _, name := range []string{"GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB"} {
+			g.setDefault(name, settings.Get(name))
+		}
+	}
+}
+
+// serveGoModules makes a proxy of the host's store. With a network it comes last,
+// or "latest" would mean the latest that the host has seen.
+func (g *granter) serveGoModules(host string, settings toolconfig.GoSettings) {
 	local := (&url.URL{Scheme: "file", Path: filepath.Join(host, "cache/download")}).String()
-	if shared && g.online() {
-		proxy = insertGoProxy(proxy, local)
-	} else if shared {
-		proxy = local + "," + proxy
-		g.setDefault("GONOPROXY", "none")
+	proxy, _ := g.lookup("GOPROXY")
+	if proxy == "" {
+		proxy = settings.Proxy()
 	}
-	g.setDefault("GOPROXY", proxy)
-	// Without these, the names of private modules would go to public servers.
-	for _, name := range []string{"GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB"} {
-		g.setDefault(name, settings.Get(name))
+	if g.online() {
+		g.spec.Env = append(g.spec.Env, "GOPROXY="+insertGoProxy(proxy, local))
+	} else {
+		g.spec.Env = append(g.spec.Env, "GOPROXY="+local+","+proxy, "GONOPROXY=none")
 	}
 }
 

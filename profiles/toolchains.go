@@ -36,7 +36,6 @@ var toolchains = []toolchain{
 	{
 		needs:  needsGo,
 		homes:  []toolHome{{variable: "GOROOT"}},
-		passes: []string{"GOTOOLCHAIN", "CGO_ENABLED"},
 		caches: []cacheVariable{{"GOCACHE", "go-build"}},
 	},
 	{
@@ -133,7 +132,7 @@ func (g *granter) grant(wanted needs, searchPath []string, owner cacheOwner) {
 	}
 	user := toolconfig.User{Home: g.home, Trusts: func(path string) bool { return g.outside(path) != "" }}
 	if wanted&needsGo != 0 {
-		g.grantGoModules(user.Go())
+		g.grantGo(user.Go())
 	}
 	if wanted&needsRust != 0 {
 		g.grantCrates()

@@ -216,7 +216,12 @@ func TestZerosAfterALossOfPowerAreTorn(t *testing.T) {
 func TestFailedWriteIsReportedAndLaterOnesRecover(t *testing.T) {
 	dir := t.TempDir()
 	j := open(t, dir, Options{})
-	appendCalls(t, j, 2)
+	// The limit is the whole process's, so it has to lie above go test's own files.
+	for range 100 {
+		if _, err := j.Append(call(strings.Repeat("x", 60<<10))); err != nil {
+			t.Fatal(err)
+		}
+	}
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit); err != nil {
 		t.Fatal(err)
@@ -232,7 +237,7 @@ func TestFailedWriteIsReportedAndLaterOnesRecover(t *testing.T) {
 		t.Fatalf("error = %v", err)
 	}
 	appendCalls(t, j, 1)
-	if summary := verify(t, dir); summary.Last != 3 || summary.Torn != 0 {
+	if summary := verify(t, dir); summary.Last != 101 || summary.Torn != 0 {
 		t.Errorf("summary = %+v", summary)
 	}
 }

@@ -51,7 +51,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Printf("%-28s %12s %12s %7s\n", "build", "unconfined", "confined", "ratio")
+	fmt.Printf("%-28s %12s %12s %7s %10s\n", "build", "unconfined", "confined", "ratio", "CPU ratio")
 	for _, b := range []build{
 		{"make with gcc, 41 files", []string{"make", "-sB"}, cProject},
 		{"go build, 41 packages", []string{"go", "build"}, goProject},
@@ -71,42 +71,43 @@ func (b build) compare(launcher string, rounds int) error {
 	defer func() { _ = os.RemoveAll(scratch) }()
 	commands := [2][]string{b.command, append([]string{launcher, "run", "--"}, b.command...)}
 	var times [2][]time.Duration
-	var ratios []float64
+	var ratios, cpuRatios []float64
 	// Round 0 fills the caches.
 	for round := range rounds + 1 {
-		var took [2]time.Duration
+		var took, cpu [2]time.Duration
 		for turn := range 2 {
 			side := (round + turn) % 2
-			if took[side], err = b.run(commands[side], filepath.Join(scratch, fmt.Sprint("project", side)), round); err != nil {
+			if took[side], cpu[side], err = b.run(commands[side], filepath.Join(scratch, fmt.Sprint("project", side)), round); err != nil {
 				return err
 			}
 		}
 		if round > 0 {
 			times[0], times[1] = append(times[0], took[0]), append(times[1], took[1])
 			ratios = append(ratios, float64(took[1])/float64(took[0]))
+			cpuRatios = append(cpuRatios, float64(cpu[1])/float64(cpu[0]))
 		}
 	}
-	fmt.Printf("%-28s %12v %12v %6.3f×\n", b.name, median(times[0]).Round(time.Millisecond), median(times[1]).Round(time.Millisecond), median(ratios))
+	fmt.Printf("%-28s %12v %12v %6.3f× %9.3f×\n", b.name, median(times[0]).Round(time.Millisecond), median(times[1]).Round(time.Millisecond), median(ratios), median(cpuRatios))
 	return nil
 }
 
-func (b build) run(command []string, dir string, round int) (time.Duration, error) {
+func (b build) run(command []string, dir string, round int) (took, cpu time.Duration, err error) {
 	for name, text := range b.files(round) {
 		path := filepath.Join(dir, name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 	}
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "XDG_CACHE_HOME="+dir+"-cache")
 	start := time.Now()
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("%q: %w\n%s", command, err, out)
+		return 0, 0, fmt.Errorf("%q: %w\n%s", command, err, out)
 	}
-	return time.Since(start), nil
+	return time.Since(start), cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), nil
 }
 
 func median[T time.Duration | float64](values []T) T {

@@ -2,6 +2,8 @@ package wrap
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"maps"
 	"os"
 	"path/filepath"
@@ -45,7 +47,9 @@ func (s *server) flags(configPath string, options Options) (flags, notes []strin
 	s.grantCode(g)
 	flags = []string{"--named-only"}
 	if s.grantRegistry(g) {
-		flags = append(flags, "--cache", s.name)
+		// Another configuration's server of the same name must not share it.
+		place := sha256.Sum256([]byte(configPath + "\x00" + s.base))
+		flags = append(flags, "--cache", s.name+"-"+hex.EncodeToString(place[:6]))
 	}
 	add := func(flag string, values ...string) {
 		for i, value := range values {

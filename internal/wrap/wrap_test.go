@@ -3,6 +3,7 @@ package wrap
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -95,9 +96,18 @@ func TestGrants(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := strings.ReplaceAll(strings.Join(outcomes[0].Flags[1:], " "), home, "~"); got != want {
+		got := strings.ReplaceAll(strings.Join(outcomes[0].Flags[1:], " "), home, "~")
+		if got = regexp.MustCompile(`-[0-9a-f]{12} `).ReplaceAllString(got, " "); got != want {
 			t.Errorf("%s\n got %s\nwant %s", entry, got, want)
 		}
+	}
+}
+
+func TestServersOfOneNameInTwoProjectsShareNoCache(t *testing.T) {
+	const project = `{"mcpServers": {"s": {"command": "npx"}}}`
+	_, outcomes, err := Config(newHome(t)+"/c.json", []byte(`{"projects": {"/a": `+project+`, "/b": `+project+`}}`), Options{Launcher: launcher})
+	if err != nil || len(outcomes) != 2 || outcomes[0].Flags[1] != "--cache" || outcomes[0].Flags[2] == outcomes[1].Flags[2] {
+		t.Errorf("%+v, %v", outcomes, err)
 	}
 }
 

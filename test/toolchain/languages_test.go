@@ -41,6 +41,7 @@ func TestGreet(t *testing.T) { t.Log(greet.Hello, "from a test") }`)
 
 	// The module comes from the host's cache, with no network, private or not.
 	p.env = append(p.env, "GOPRIVATE=example.com")
+	p.want(p.run("--env-all", "--env", "GOPROXY=off", "--", "go", "list", "-deps", "-test"), "example.com/greet")
 	p.both("hello from a test", "go", "test", "-vet=off", "-v")
 	p.both("hello from a test", "make")
 	p.must(p.plain("sh", "-c", "go test -vet=off ."))
