@@ -106,7 +106,7 @@ func (h *httpClients) close() {
 type tokenKey struct{}
 
 // ResolveSessionIdManager is called with nil when mcp-go ends an idle session.
-func (h *httpClients) ResolveSessionIdManager(r *http.Request) server.SessionIdManager {
+func (h *httpClients) ResolveSessionIdManager(r *http.Request) server.SessionIdManager { //nolint:revive // mcp-go names it
 	sessions := tokenSessions{httpClients: h}
 	if r != nil {
 		sessions.token, _ = r.Context().Value(tokenKey{}).(int)

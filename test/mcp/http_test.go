@@ -14,6 +14,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/spawnguard/spawnguard/test/internal/mcptest"
 	"github.com/spawnguard/spawnguard/test/internal/testbed"
@@ -35,7 +36,7 @@ type sharedServer struct {
 func share(t *testing.T, site *mcptest.Site, args ...string) *sharedServer {
 	t.Helper()
 	testbed.WriteFile(t, site.Root+"/tokens", "\ufeff"+firstToken+"\r\n# a comment\r\n\r\n"+secondToken+"\r\n", 0o600)
-	s := &sharedServer{t: t, cmd: site.Server(append(args, "--http", ":0", "--token-file", "tokens")...), web: &http.Client{Transport: &http.Transport{}}}
+	s := &sharedServer{t: t, cmd: site.Server(append(args, "--http", ":0", "--token-file", "tokens")...), web: &http.Client{Transport: &http.Transport{ExpectContinueTimeout: time.Minute}}}
 	var log mcptest.Log
 	s.cmd.Stderr = &log
 	must(t, s.cmd.Start())

@@ -3,6 +3,7 @@ package mcp_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -84,7 +85,7 @@ func (c *client) call(tool string, args object) mcptest.Result {
 	c.t.Helper()
 	result := c.begin(tool, args)()
 	if result.Error != nil || len(result.StructuredContent) == 0 {
-		c.t.Fatalf("%s %.200v: %v", tool, args, result)
+		c.t.Fatalf("%s %.200s: %v", tool, fmt.Sprint(args), result)
 	}
 	return result
 }
@@ -94,7 +95,7 @@ func (c *client) ok(tool string, args object) mcptest.Fields {
 	c.t.Helper()
 	result := c.call(tool, args)
 	if result.IsError {
-		c.t.Fatalf("%s %.200v: %v", tool, args, result)
+		c.t.Fatalf("%s %.200s: %v", tool, fmt.Sprint(args), result)
 	}
 	return result.Fields()
 }
@@ -104,7 +105,7 @@ func (c *client) refused(tool string, args object, words ...string) mcptest.Fiel
 	c.t.Helper()
 	result := c.call(tool, args)
 	if !result.IsError {
-		c.t.Errorf("%s %.200v was not refused: %v", tool, args, result)
+		c.t.Errorf("%s %.200s was not refused: %v", tool, fmt.Sprint(args), result)
 	}
 	contains(c.t, result.Text(), words...)
 	return result.Fields()
@@ -147,7 +148,7 @@ func (c *client) tools() map[string]listedTool {
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if got != want {
-		t.Errorf("%s: got %#.300v, want %#.300v", what, got, want)
+		t.Errorf("%s: got %.300q, want %.300q", what, fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
 
