@@ -84,7 +84,7 @@ func New(g *guard.Guard, options Options) (*Server, error) {
 func (s *Server) toolsOf(set profiles.ToolSet) ([]*tool, error) {
 	switch set {
 	case profiles.GuardTools:
-		return s.guardTools(), nil
+		return append(s.guardTools(), auditTools()...), nil
 	case profiles.ShellTools:
 		return s.shellTools(), nil
 	case profiles.ScopedTools:

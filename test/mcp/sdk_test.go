@@ -21,7 +21,7 @@ type (
 
 var must = mcptest.Must
 
-func TestMain(m *testing.M) { testbed.Main(m, "spawnguard-mcp") }
+func TestMain(m *testing.M) { testbed.Main(m, "spawnguard-mcp", "spawnguard-scan") }
 
 // bridge is one Node process for all tests. It ends with its input.
 var bridge = sync.OnceValues(func() (*mcptest.Peer, error) { return mcptest.StartPeer(exec.Command("node", "bridge.mjs")) })

@@ -1,0 +1,125 @@
+package guard
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spawnguard/spawnguard/nsjail"
+	"github.com/spawnguard/spawnguard/profiles"
+)
+
+const scannerName = "spawnguard-scan"
+
+// A ScanRequest asks for a file or directory to be scanned for shell injection.
+// The fields after Path mean what spawnguard-scan's flags do.
+type ScanRequest struct {
+	// Tool names the caller in the journal.
+	Tool string
+	// Path must be inside the roots. A relative one starts at the first.
+	Path               string
+	Ignore             []string
+	SeverityFloor      string
+	ReachableOnly, All bool
+	MaxFileSize        int64
+}
+
+// Scan runs spawnguard-scan, from beside the calling program or else from PATH,
+// in a sandbox where it can read the roots and change nothing. It is recorded
+// like any request. The result is the scanner's JSON report, with absolute paths.
+func (g *Guard) Scan(ctx context.Context, scan ScanRequest) ([]byte, error) {
+	var stdout, stderr bytes.Buffer
+	request := Request{Tool: scan.Tool, Stdout: &stdout, Stderr: &stderr}
+	stage, err := g.scanStage(scan)
+	request.Commands = []Command{stage.Command}
+	waited := false
+	if err == nil {
+		waited, err = g.queue.enter(ctx)
+	}
+	if err != nil {
+		return nil, g.recordRefusal(&request, request.Commands, err)
+	}
+	defer g.queue.leave()
+
+	decision := &Decision{Stages: []Stage{stage}, Limits: stage.Spec.PreferredLimits, waited: waited}
+	result := &Result{Limits: decision.Limits}
+	switch err := g.execute(ctx, &request, decision, result, ""); {
+	case errors.Is(err, nsjail.ErrTimeout), isOverflow(err):
+		return nil, fmt.Errorf("the scan was stopped: %w; scan a smaller directory, or raise the severity floor", err)
+	case err != nil:
+		return nil, err
+	case result.Report.Signal != nil:
+		return nil, fmt.Errorf("%s was ended by %s; scan a smaller directory", scannerName, *result.Report.Signal)
+	case stdout.Len() == 0:
+		first, _, _ := strings.Cut(stderr.String(), "\n")
+		return nil, fmt.Errorf("the scan failed with status %d: %s", result.Report.ExitCode, strings.TrimPrefix(first, scannerName+": "))
+	}
+	return stdout.Bytes(), nil
+}
+
+// scanStage decides a scan. The stage has its Command even beside an error.
+func (g *Guard) scanStage(scan ScanRequest) (Stage, error) {
+	args := []string{"scan", "--format=json", "--absolute-paths", "--severity-floor=" + cmp.Or(scan.SeverityFloor, "LOW")}
+	if scan.ReachableOnly {
+		args = append(args, "--reachable-only")
+	}
+	if scan.All {
+		args = append(args, "--all")
+	}
+	if scan.MaxFileSize != 0 {
+		args = append(args, fmt.Sprint("--max-file-size=", scan.MaxFileSize))
+	}
+	for _, glob := range scan.Ignore {
+		args = append(args, "--ignore="+glob)
+	}
+	stage := Stage{
+		Command: Command{Program: scannerName, Args: append(args, "--", scan.Path)},
+		Rule:    profiles.Command{Name: scannerName, Program: scannerName, Effect: profiles.Read},
+	}
+	if err := stage.Command.check(true); err != nil {
+		return stage, err
+	}
+	real, err := g.Resolve(scan.Path)
+	if err != nil {
+		return stage, err
+	}
+	stage.Command.Args[len(stage.Command.Args)-1] = real
+	if stage.Path, err = findScanner(); err != nil {
+		return stage, err
+	}
+	granted, err := g.policy.Spec(stage.Rule, g.defaultDir)
+	if err != nil {
+		return stage, err
+	}
+	// Of what the policy grants its commands, the scanner gets only sight of the files.
+	stage.Spec = nsjail.Spec{
+		Dir: granted.Dir, NamedOnly: true, Hidden: granted.Hidden,
+		ReadOnly:   slices.Concat(g.policy.Roots, g.policy.ReadOnly, g.policy.Writable, []string{stage.Path}),
+		SearchPath: []string{}, Env: []string{}, AllowExec: []string{}, AllowExecBestEffort: true,
+		PreferredLimits: nsjail.Limits{
+			Timeout: 5 * time.Minute, StdoutBytes: 64 << 20, StderrBytes: 1 << 20, Descriptors: 1024, MemoryBytes: 2 << 30,
+		},
+	}
+	return stage, nil
+}
+
+func findScanner() (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	for _, candidate := range []string{filepath.Join(filepath.Dir(self), scannerName), scannerName} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return filepath.EvalSymlinks(path)
+		}
+	}
+	return "", fmt.Errorf("program %s: %w; put it in %s or on PATH", scannerName, nsjail.ErrNotFound, filepath.Dir(self))
+}
