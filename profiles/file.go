@@ -25,11 +25,11 @@ var schema string
 // Schema returns the JSON Schema of the policy file.
 func Schema() string { return schema }
 
-// ReadFile reads one policy file, as [Load] would: as mac-shell-mcp's if that
-// is where it is looked for, and otherwise as spawnguard's own.
+// ReadFile reads one policy file. One at the place of mac-shell-mcp's is read as
+// that, since as spawnguard's own it would allow more.
 func ReadFile(path string) (*Policy, error) {
 	for _, macShell := range []string{os.Getenv("MAC_SHELL_MCP_CONFIG"), macShellFile()} {
-		if sameFile(path, macShell) {
+		if named, _ := absolute(path, ""); sameFile(named, macShell) {
 			return readFile(path, MacShell)
 		}
 	}

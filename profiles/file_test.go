@@ -213,3 +213,8 @@ func FuzzParseFile(f *testing.F) {
 		}
 	})
 }
+
+func TestMacShellFileKeepsItsMeaningUnderTheFlag(t *testing.T) {
+	create(t, newHome(t), `.mac-shell-mcp/config.json {"commands": {"cat": {}}}`)
+	equal(t, "arguments", load(t, Options{File: "~/.mac-shell-mcp/config.json"}).Commands["cat"].AllowedArgs, []string{})
+}

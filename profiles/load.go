@@ -82,7 +82,11 @@ func firstSource(options Options) (*Policy, error) {
 	case options.File != "" && hasFlags:
 		return nil, errors.New("--policy cannot be combined with --root, --allow or --allow-write: put them in the file")
 	case options.File != "":
-		return readFile(options.File, File)
+		policy, err := ReadFile(options.File)
+		if err == nil {
+			policy.ToolSets = []ToolSet{GuardTools, ScopedTools}
+		}
+		return policy, err
 	case hasFlags:
 		return fromFlags(options)
 	case os.Getenv("SPAWNGUARD_POLICY") != "":

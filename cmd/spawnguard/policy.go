@@ -133,11 +133,13 @@ func newPolicyCheckCommand() *cobra.Command {
 		Short: "Check a policy file, or the configuration in effect, and sum it up",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			load := func() (*profiles.Policy, error) { return profiles.Load(profiles.Options{}) }
+			var options profiles.Options
 			if len(args) == 1 {
-				load = func() (*profiles.Policy, error) { return profiles.ReadFile(args[0]) }
+				if options.File = args[0]; options.File == "" {
+					return errors.New("the file's name is empty")
+				}
 			}
-			policy, err := load()
+			policy, err := profiles.Load(options)
 			if err != nil {
 				return &statusError{statusFault, err}
 			}

@@ -44,7 +44,7 @@ func (o *runOptions) applyPolicy(cmd *nsjail.Cmd) error {
 	if o.policy.cache != "" {
 		return errors.New("--cache cannot be combined with --policy, whose roots have caches of their own")
 	}
-	policy, err := profiles.ReadFile(o.policy.file)
+	policy, err := profiles.Load(profiles.Options{File: o.policy.file})
 	if err != nil {
 		return err
 	}
