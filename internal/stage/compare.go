@@ -81,7 +81,7 @@ func (c *comparison) close() {
 // been deleted; elsewhere it is untouched.
 func (c *comparison) visit(name string, masked bool) error {
 	if len(name) > unix.PathMax {
-		return fmt.Errorf("a path is longer than %d bytes: %.80s...", unix.PathMax, name)
+		return fmt.Errorf("the path that starts %.80q is longer than %d bytes", name, unix.PathMax)
 	}
 	to, err := c.staged.stat(name)
 	if err != nil || (!to.exists() && !masked) {
@@ -108,6 +108,9 @@ func (c *comparison) visit(name string, masked bool) error {
 	from, unreadable := c.live.stat(name)
 	if opaque && !masked {
 		c.masks[name], masked = true, true
+	}
+	if from.isDir() && from.mode&0o500 != 0o500 {
+		unreadable = c.stage.loans.borrow(c.live, name, from, 0o700)
 	}
 	if from.isDir() && masked {
 		var hidden []string

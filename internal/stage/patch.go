@@ -88,7 +88,7 @@ func (w patchWriter) remark(c *comparison, ch *change, name string) error {
 		w.printf("# %s %s, not to be applied: %s\n", described.Kind, quote(name), printable.Line(ch.obstacle.Error()))
 	case described.Kind == ModeChanged:
 		w.printf("# %s %s from %o to %o\n", described.Kind, quote(name), ch.from.permissions(), ch.to.permissions())
-	case inGitDir(name) || !(ch.from.hasContent() || ch.to.hasContent()):
+	case inGitDir(name) || (!ch.from.hasContent() && !ch.to.hasContent()):
 		w.printf("# %s %s\n", described.Kind, quote(name))
 	}
 	return nil
@@ -201,7 +201,7 @@ func (w patchWriter) hunks(fromLabel, toLabel string, before, after []byte) {
 		}
 		w.printf("%s\n", line)
 	}
-	unified = unified[bytes.Index(unified, []byte("@@")):]
+	_, unified, _ = bytes.Cut(unified, []byte("+++ \n"))
 	if !w.preview {
 		_, _ = w.Write(unified)
 		return

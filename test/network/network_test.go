@@ -90,9 +90,9 @@ func serveUpstream(t *testing.T, dir string) string {
 			return
 		}
 		client, buffered, _ := http.NewResponseController(w).Hijack()
-		io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() { io.Copy(origin, buffered); origin.Close() }()
-		io.Copy(client, origin)
+		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(origin, buffered); origin.Close() }()
+		_, _ = io.Copy(client, origin)
 		client.Close()
 	})
 }
@@ -217,7 +217,7 @@ func TestPublish(t *testing.T) {
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
 		}
-		bufio.NewReader(stdout).ReadString('\n')
+		_, _ = bufio.NewReader(stdout).ReadString('\n')
 		for range 3 {
 			if got := echo(taken.Addr().String(), "ping"); got != "ping" {
 				t.Errorf("server on %s: got %q", inside, got)
@@ -236,8 +236,8 @@ func echo(address, message string) string {
 		return err.Error()
 	}
 	defer conn.Close()
-	io.WriteString(conn, message)
-	conn.(*net.TCPConn).CloseWrite()
+	_, _ = io.WriteString(conn, message)
+	_ = conn.(*net.TCPConn).CloseWrite()
 	reply, _ := io.ReadAll(conn)
 	return string(reply)
 }

@@ -27,7 +27,7 @@ type project struct {
 func newProject(t *testing.T, setup string) *project {
 	t.Helper()
 	top := t.TempDir()
-	t.Cleanup(func() { stage.Remove(top) })
+	t.Cleanup(func() { _ = stage.Remove(top) })
 	p := &project{t, top, filepath.Join(top, "tree"), filepath.Join(top, "stage")}
 	if err := os.Mkdir(p.tree, 0o755); err != nil {
 		t.Fatal(err)
@@ -88,7 +88,7 @@ type listing map[string]string
 
 func (p *project) list() listing {
 	found := listing{}
-	filepath.Walk(p.tree, func(path string, info fs.FileInfo, _ error) error {
+	_ = filepath.Walk(p.tree, func(path string, info fs.FileInfo, _ error) error {
 		content, _ := os.Readlink(path)
 		if info.Mode().IsRegular() {
 			data, _ := os.ReadFile(path)

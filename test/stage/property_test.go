@@ -83,8 +83,8 @@ func TestApplyCanBeKilledAtAnyMoment(t *testing.T) {
 			if err := apply.Start(); err != nil {
 				t.Fatal(err)
 			}
-			timer := time.AfterFunc(delay, func() { apply.Process.Kill() })
-			apply.Wait()
+			timer := time.AfterFunc(delay, func() { _ = apply.Process.Kill() })
+			_ = apply.Wait()
 			timer.Stop()
 			if apply.ProcessState.Success() {
 				break

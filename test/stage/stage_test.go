@@ -170,11 +170,11 @@ func TestAStageServesOneRunAtATime(t *testing.T) {
 	if err := first.Start(); err != nil {
 		t.Fatal(err)
 	}
-	bufio.NewReader(stdout).ReadString('\n')
+	_, _ = bufio.NewReader(stdout).ReadString('\n')
 	expectContains(t, p.spawnguard("run", "--stage", p.stage, "--", "true").Stderr, "in use")
 	expectContains(t, p.apply().Stderr, "in use")
-	first.Process.Kill()
-	first.Wait()
+	_ = first.Process.Kill()
+	_ = first.Wait()
 	if got := p.staged("ls"); got != "a\n" {
 		t.Errorf("after the first run was killed: %q", got)
 	}

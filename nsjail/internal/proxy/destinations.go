@@ -54,5 +54,7 @@ func (l *destinationLog) record(address, hint string) {
 func (l *destinationLog) snapshot() []Destination {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	return slices.Clone(l.entries)
+	// Allowed ones go first, to survive wherever the list is cut short.
+	allowed := slices.DeleteFunc(slices.Clone(l.entries), func(d Destination) bool { return !d.Allowed })
+	return append(allowed, slices.DeleteFunc(slices.Clone(l.entries), func(d Destination) bool { return d.Allowed })...)
 }

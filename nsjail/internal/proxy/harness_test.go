@@ -39,7 +39,7 @@ func start(t *testing.T, s setup) *harness {
 		t.Fatal(err)
 	}
 	if s.server == "" {
-		s.server = webServer(t, func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.Host+r.RequestURI) })
+		s.server = webServer(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Host+r.RequestURI) })
 	}
 	h := &harness{Proxy: p, t: t}
 	p.lookup = func(_ context.Context, host string) (addrs []netip.Addr, err error) {
@@ -124,8 +124,8 @@ func exchange(t *testing.T, address, message string) string {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	io.WriteString(conn, message)
-	conn.(*net.TCPConn).CloseWrite()
+	_, _ = io.WriteString(conn, message)
+	_ = conn.(*net.TCPConn).CloseWrite()
 	reply, _ := io.ReadAll(conn)
 	return string(reply)
 }
@@ -139,9 +139,9 @@ func rawServer(t *testing.T, greeting string, answer func(received string) strin
 			if err != nil {
 				return
 			}
-			io.WriteString(conn, greeting)
+			_, _ = io.WriteString(conn, greeting)
 			received, _ := io.ReadAll(conn)
-			io.WriteString(conn, answer(string(received)))
+			_, _ = io.WriteString(conn, answer(string(received)))
 			conn.Close()
 		}
 	}()

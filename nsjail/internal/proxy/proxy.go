@@ -85,7 +85,7 @@ func (p *Proxy) Serve(listener net.Listener) {
 // Close ends the listener and every connection, and waits for them.
 func (p *Proxy) Close() { p.server.close() }
 
-// Destinations returns what was asked for so far, in order of first request.
+// Destinations returns what was asked for so far: the allowed, then the refused.
 func (p *Proxy) Destinations() []Destination { return p.log.snapshot() }
 
 // A stream is a connection with what has been read ahead from it.

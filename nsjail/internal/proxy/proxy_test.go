@@ -79,7 +79,7 @@ func TestInternalAddressesMustBeListedThemselves(t *testing.T) {
 func TestBodiesPassWhole(t *testing.T) {
 	h := start(t, setup{allow: []string{"a.example"}, names: publicName, server: webServer(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		w.Write(body)
+		_, _ = w.Write(body)
 	})})
 	payload := bytes.Repeat([]byte("\x00\r\n0\r\n\r\n\xff"), 200_000)
 	for _, body := range []io.Reader{bytes.NewReader(payload), io.MultiReader(bytes.NewReader(payload))} {
@@ -182,8 +182,8 @@ func TestRefusalsCannotCrowdOutAllowedDestinations(t *testing.T) {
 		log.record(fmt.Sprintf("%d.example:80", i), "refused")
 	}
 	log.record("a.example:80", "")
-	got := log.snapshot()[maxDestinations:]
-	if len(got) != 2 || got[0].Address != Others || got[0].Requests != 1000-maxDestinations || got[1].Address != "a.example:80" {
+	got := log.snapshot()
+	if last := got[len(got)-1]; got[0].Address != "a.example:80" || last.Address != Others || last.Requests != 1000-maxDestinations {
 		t.Errorf("got %v", got)
 	}
 }
@@ -195,7 +195,7 @@ func TestCloseEndsOpenTunnels(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	io.WriteString(conn, "CONNECT a.example:80 HTTP/1.1\r\n\r\n")
+	_, _ = io.WriteString(conn, "CONNECT a.example:80 HTTP/1.1\r\n\r\n")
 	reader := bufio.NewReader(conn)
 	if response, err := readHead(reader); err != nil || response.status() != "200" {
 		t.Fatal(response, err)
@@ -244,7 +244,7 @@ func FuzzRequest(f *testing.F) {
 		}
 		var sent bytes.Buffer
 		r.rewrite(&upstream{}, "close")
-		r.write(&sent)
+		_ = r.write(&sent)
 		copyBody(&sent, reader, r.length)
 		next := bufio.NewReader(&sent)
 		seen, err := http.ReadRequest(next)
