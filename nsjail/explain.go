@@ -54,6 +54,7 @@ func (c *call) guessDenials() {
 		View:          c.sandbox.view,
 		Namespaces:    c.sandbox.has(Namespaces),
 		Staged:        c.sandbox.stage != nil,
+		AsRoot:        unix.Geteuid() == 0 && (c.cmd.User == nil || c.cmd.User.UID == 0),
 		DefaultFilter: c.cmd.Seccomp == nil,
 		Descriptors:   c.limits.Descriptors,
 		BadCall:       c.report.Signal != nil && *c.report.Signal == "SIGSYS" || c.report.ExitCode == 128+int(unix.SIGSYS),

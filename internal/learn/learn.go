@@ -52,6 +52,8 @@ type learner struct {
 	tooLarge map[string]bool
 	// reference and second are runs that passed, to measure others by.
 	reference, second *Outcome
+	// first is the run with nothing added.
+	first *Outcome
 }
 
 // Learn runs the command several times, with all writes staged and thrown away.
@@ -122,6 +124,12 @@ func (l *learner) explore(ctx context.Context) (had []grant, err error) {
 		if err != nil {
 			return nil, err
 		}
+		if l.reference != nil && l.reference.passed() && outcome.matches(l.reference, l.reference) {
+			break // what was added made no difference
+		}
+		if round == 1 {
+			l.first = outcome
+		}
 		if outcome.passed() || l.reference == nil || !l.reference.passed() {
 			l.reference, had = outcome, slices.Clone(areas)
 		}
@@ -180,6 +188,9 @@ func (l *learner) narrow(ctx context.Context, areas []grant) (_ []grant, err err
 		if l.second, err = l.run(ctx, grants, false); err == nil && !l.second.passed() {
 			return nil, errors.New("the command passed once and then failed with the same grants; learn from one that is repeatable")
 		}
+	}
+	if err == nil && l.first.matches(l.reference, l.second) {
+		return nil, nil
 	}
 	for i := 0; i < len(grants) && err == nil; {
 		rest := slices.Delete(slices.Clone(grants), i, i+1)

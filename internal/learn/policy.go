@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
@@ -39,49 +38,51 @@ const policyHeader = `// Proposed by spawnguard run --learn. The command chose w
 // It allows any arguments; "argsPatterns" narrows them.
 `
 
-// propose tries the tightest policy for the grants, then looser ones, until the
-// command passes under one as it did before.
-func (l *learner) propose(ctx context.Context, grants []grant) (string, error) {
-	e := l.tightest(grants)
-	var outcome *Outcome
-	for _, loosen := range []struct {
-		purpose string
-		apply   func() bool
-	}{
-		{"under the proposed policy", func() bool { return true }},
-		{"with the working directory writable", func() bool {
-			was := e.Effect
-			e.Effect = profiles.Write
-			return was != e.Effect
-		}},
-		{"with wider limits", func() bool {
-			was := e.Profile
-			e.Profile = profiles.Permissive
-			return was != e.Profile && slices.ContainsFunc(outcome.Report.Denials, isLimit)
-		}},
-		{"with any program allowed", func() bool { e.MayRun = json.RawMessage(`"any"`); return true }},
-	} {
-		if before := e; !loosen.apply() {
-			e = before
-			continue
-		}
-		l.Progress(loosen.purpose)
-		text, err := l.format(e)
-		if err == nil {
-			outcome, err = l.runUnder(ctx, text)
-		}
-		if err != nil {
-			return "", err
-		}
-		if outcome.matches(l.reference, l.second) {
-			return text, nil
-		}
-	}
-	l.reference = outcome
-	return "", errors.New("the command passes with the paths that were found, but not under a policy that grants them")
+// A concession loosens a policy in a way that watching cannot show to be needed.
+type concession struct {
+	what  string
+	apply func(*entry)
 }
 
-func isLimit(d nsjail.Denial) bool { return d.Kind == nsjail.DeniedLimit }
+// propose returns the tightest policy for the grants under which the command
+// passes as it did before.
+func (l *learner) propose(ctx context.Context, grants []grant) (string, error) {
+	concessions := []concession{
+		{"leave to run any program", func(e *entry) { e.MayRun = json.RawMessage(`"any"`) }},
+		{"the write effect", func(e *entry) { e.Effect = profiles.Write }},
+		{"the permissive profile", func(e *entry) { e.Profile = profiles.Permissive }},
+	}
+	tried := map[string]*Outcome{}
+	try := func(purpose string, made []concession) (text string, passes bool, err error) {
+		e := l.tightest(grants)
+		for _, c := range made {
+			c.apply(&e)
+		}
+		if text, err = l.format(e); err == nil && tried[text] == nil {
+			l.Progress(purpose)
+			tried[text], err = l.runUnder(ctx, text)
+		}
+		return text, err == nil && tried[text].matches(l.reference, l.second), err
+	}
+	if text, passes, err := try("under the proposed policy", nil); passes || err != nil {
+		return text, err
+	}
+	best, passes, err := try("under a looser policy", concessions)
+	if err == nil && !passes {
+		l.reference = tried[best]
+		err = errors.New("the command passes with the paths that were found, but not under a policy that grants them")
+	}
+	for i := 0; i < len(concessions) && err == nil; {
+		rest := slices.Delete(slices.Clone(concessions), i, i+1)
+		var text string
+		if text, passes, err = try("without "+concessions[i].what, rest); passes {
+			best, concessions = text, rest
+		} else {
+			i++
+		}
+	}
+	return best, err
+}
 
 func (l *learner) tightest(grants []grant) entry {
 	readOnly, writable := split(grants)

@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -96,6 +97,20 @@ func TestOtherDenials(t *testing.T) {
 				t.Errorf("%+v\n%s", d, result.Stderr)
 			}
 		})
+	}
+}
+
+func TestRootIsToldOfAnotherUsersFiles(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give files away")
+	}
+	h := newHost(t)
+	h.run("chown", "-R", "65534:65534", "@")
+	if result, d := h.confined("", "touch", "new"); len(d) != 1 || !strings.Contains(d[0].Hint, "--user 65534:65534") {
+		t.Errorf("%+v\n%s", d, result.Stderr)
+	}
+	if result, _ := h.confined("--user 65534:65534", "touch", "new"); result.Status != 0 {
+		t.Errorf("%+v", result)
 	}
 }
 

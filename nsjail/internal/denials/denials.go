@@ -56,7 +56,9 @@ type Facts struct {
 	// was refused as "permission denied".
 	Namespaces bool
 	Staged     bool
-	Network    Network
+	// AsRoot says that the command ran as uid 0, which it did without capabilities.
+	AsRoot  bool
+	Network Network
 	// DefaultFilter says that the built-in system call filter was in force.
 	DefaultFilter bool
 	// BadCall says that SIGSYS ended the command.

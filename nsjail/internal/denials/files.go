@@ -1,6 +1,7 @@
 package denials
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -86,6 +87,8 @@ func (f *Facts) access(p place, c complaint) *Denial {
 		return &Denial{Read, p.path, "a socket of the host; " + allow("--socket", p.path, "sockets")}
 	case f.isKeptOut(p) && (c.missing || c.readOnly || (c.denied && !f.Namespaces)):
 		return &Denial{kind, p.path, "exists on the host, but is not shared with the sandbox; " + allow(flag, c.needs(p), key)}
+	case isShared(p.grant) && c.denied && f.AsRoot && f.Namespaces:
+		return foreign(p, kind)
 	case p.grant.Access == view.ReadOnly:
 		return f.readOnly(p, c)
 	case p.grant.Access == view.Writable && c.busy && path.Base(p.path) == ".git":
@@ -98,6 +101,18 @@ func (f *Facts) access(p place, c complaint) *Denial {
 		}
 	}
 	return nil
+}
+
+// foreign explains another user's file, which root could have used outside.
+func foreign(p place, kind Kind) *Denial {
+	var stat unix.Stat_t
+	if unix.Stat(existingPart(p.path), &stat) != nil || stat.Uid == 0 {
+		return nil
+	}
+	if kind == Read && stat.Mode&0o004 != 0 {
+		return nil // anyone may read it, so it was refused for something else
+	}
+	return &Denial{kind, p.path, fmt.Sprintf("another user's, and root has no capabilities in the sandbox; run as the owner with --user %d:%d", stat.Uid, stat.Gid)}
 }
 
 func veiled(p place, kind Kind, way string) *Denial {
