@@ -1,0 +1,81 @@
+package view
+
+import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const sampleConfig = "\ufeff[Core]\r\n\tHooksPath = tools/git ; why\r\n\tworktree = \"../a #b\"\r\n[remote \"x\"]\n\tpath = no\n[includeIf \"gitdir:x\"] path=../inc\n"
+
+func TestParseGitConfig(t *testing.T) {
+	want := gitSettings{workTree: "../a #b", hooksPath: "tools/git", includes: []string{"../inc"}}
+	if got := parseGitConfig(sampleConfig); !reflect.DeepEqual(got, want) {
+		t.Errorf("%+v", got)
+	}
+}
+
+func FuzzParseGitConfig(f *testing.F) {
+	f.Add(sampleConfig)
+	f.Fuzz(func(t *testing.T, content string) {
+		if got := parseGitConfig(content); !strings.Contains(content, got.hooksPath) || strings.Contains(got.workTree, "\n") {
+			t.Errorf("%+v", got)
+		}
+	})
+}
+
+func TestInterpreters(t *testing.T) {
+	for head, want := range map[string][]string{
+		"#! /bin/sh -e\nx":                      {"/bin/sh"},
+		"#!/usr/bin/env -S A=1 node --flag\n":   {"/usr/bin/env", "node"},
+		"#!/bin/sh\r\n":                         {"/bin/sh\r"},
+		"#!\n":                                  nil,
+		"\x7fELF\x02" + strings.Repeat("x", 99): nil,
+	} {
+		if got := interpreters(head); !slices.Equal(got, want) {
+			t.Errorf("%q: %q", head, got)
+		}
+	}
+}
+
+func FuzzInterpreters(f *testing.F) {
+	f.Add("#!/usr/bin/env python3\n")
+	f.Add(newResolver("").head("/usr/bin/env", 1024))
+	f.Fuzz(func(t *testing.T, head string) {
+		for _, name := range interpreters(head) {
+			if name == "" || !strings.Contains(head, name) {
+				t.Errorf("%q", name)
+			}
+		}
+	})
+}
+
+func TestResolveAgreesWithTheStandardLibrary(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	dir := t.TempDir()
+	randomPath := func() string {
+		parts := make([]string, 1+random.IntN(4))
+		for i := range parts {
+			parts[i] = []string{"a", "a", "l", "m", "..", ".", "file"}[random.IntN(7)]
+		}
+		return strings.Join(parts, "/")
+	}
+	for _, sub := range []string{"", "/a", "/a/a"} {
+		_ = os.MkdirAll(dir+sub, 0o755)
+		_ = os.WriteFile(dir+sub+"/file", nil, 0o644)
+		_ = os.Symlink(randomPath(), dir+sub+"/l")
+		_ = os.Symlink(dir+"/a", dir+sub+"/m")
+	}
+	for range 500 {
+		name := strings.TrimRight(randomPath(), "/.") // "file/." is no different here
+		want, wantErr := filepath.EvalSymlinks(dir + "/" + name)
+		got, err := newResolver("/").resolve(dir + "/" + name)
+		if (err == nil) != (wantErr == nil) || err == nil && got.path != want {
+			t.Errorf("%s: %q, %v; want %q, %v", name, got.path, err, want, wantErr)
+		}
+	}
+}
