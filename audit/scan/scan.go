@@ -41,6 +41,8 @@ type Options struct {
 	IgnoreFile string
 	// All includes the directories dist, build and node_modules.
 	All bool
+	// NoPragmas disregards the comments that silence findings.
+	NoPragmas bool
 	// MaxFileSize is in bytes; zero means DefaultMaxFileSize.
 	MaxFileSize int64
 	// RelativeTo is the directory that reported paths are relative to. If it is
@@ -82,6 +84,9 @@ func Scan(ctx context.Context, paths []string, options Options) (report.Result, 
 		}
 		if s.file != nil {
 			sources[s.file] = s
+		}
+		if options.NoPragmas {
+			s.ignoreFile, s.ignoredLines = false, nil
 		}
 		if s.ignoreFile {
 			result.Skipped = append(result.Skipped, report.Problem{File: s.name, Message: "it has the comment " + ignoreFilePragma})

@@ -56,6 +56,7 @@ scanned or a flag is wrong; otherwise 0.`,
 	set.StringVar(&flags.IgnoreFile, "ignore-file", "", "leave out what `FILE` lists, written as in .gitignore")
 	set.BoolVar(&flags.All, "all", false, "include dist, build and node_modules")
 	set.StringVar(&flags.maxFileSize, "max-file-size", "2M", "skip files larger than `SIZE`")
+	set.BoolVar(&flags.NoPragmas, "no-pragmas", false, "disregard shellguard:ignore comments, as for source that you do not trust")
 	set.BoolVar(&flags.absolute, "absolute-paths", false, "report absolute paths, not ones relative to the working directory")
 	return command
 }
