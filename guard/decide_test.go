@@ -65,12 +65,16 @@ func TestScope(t *testing.T) {
 	}
 }
 
-func TestAGrantThroughASymlinkIsInScope(t *testing.T) {
+func TestPathsThroughSymlinksOutside(t *testing.T) {
 	w := newWorld(t, allowing(profiles.Read, "cat"))
 	must(t, os.Symlink(w.outside, w.outside+"-alias"))
 	w.policy.ReadOnly = []string{w.outside + "-alias"}
 	_, err := Explain(w.policy, line(t, "cat "+w.outside+"-alias/secret"))
 	must(t, err)
+	must(t, os.Symlink(w.root, w.root+"-alias"))
+	if _, err = Explain(w.policy, line(t, "cat "+w.root+"-alias/file")); err == nil || !strings.HasSuffix(err.Error(), "name it as "+w.root+"/file") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestExternalAsksForJustThePathsNamed(t *testing.T) {

@@ -113,6 +113,8 @@ func (s *scope) checkWord(found operand) error {
 		return nil
 	}
 	switch shared := s.shared(real); {
+	case (shared || s.mayAsk) && s.behindUnseenLink(word, real):
+		return refuse(BadArgument, word, "%s leads through a symlink that the sandbox does not show; name it as %s", clip(word), real)
 	case !shared && found.isEntry && s.mayAsk:
 		return s.leave(word, filepath.Dir(real))
 	case !shared:
@@ -137,6 +139,13 @@ func (s *scope) checkNewFile(found operand, path string) error {
 
 func (s *scope) shared(real string) bool {
 	return withinAny(real, s.policy.Roots) || withinAny(real, s.outside) || covered(real, s.spec.Writable, s.spec.ReadOnly, s.spec.Sockets)
+}
+
+// behindUnseenLink reports whether the command would not find real by word.
+func (s *scope) behindUnseenLink(word, real string) bool {
+	system := []string{"/bin", "/etc", "/lib", "/lib64", "/opt", "/sbin", "/usr"}
+	word = filepath.Clean(word)
+	return filepath.IsAbs(word) && word != real && !withinAny(word, slices.Concat(s.spec.ReadOnly, s.spec.Writable, s.spec.Sockets, s.outside, system))
 }
 
 // leave handles a word that leads outside.

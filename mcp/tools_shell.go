@@ -19,7 +19,7 @@ func (s *Server) shellTools() []*tool {
 	}
 	return []*tool{{
 		name: "shell_execute",
-		description: "Run commands given as a list of words. No shell reads them: there is no quoting, globbing or expansion. " +
+		description: "Run commands given as a list of words. No shell reads them: there is no quoting, globbing, expansion or cd. " +
 			"A word that is exactly |, &&, ||, ;, <, >, >>, 2>, 2>> or 2>&1 works as in a shell. " +
 			s.describeCommands(false) + " " + s.describeSandbox(),
 		input: objectOf(properties{

@@ -42,7 +42,7 @@ func TestAskingTheUser(t *testing.T) {
 func TestAYesSharesJustThosePaths(t *testing.T) {
 	site := mcptest.NewSite(t)
 	testbed.WriteFile(t, site.Outside+"/beside", "beside\n", 0o644)
-	c := connect(t, site.Server(askingPolicy(t, site)), "accept", "accept", "accept", "accept")
+	c := connect(t, site.Server(askingPolicy(t, site)), slices.Repeat(list{"accept"}, 5)...)
 	got := c.ok("execute_external_command", command("sh", "-c", `cat "$0" "${0%/*}/beside"; echo x > "$0"`, site.Outside+"/secret"))
 	equal(t, "output", got.Stdout, "the secret\n")
 	equal(t, "secret", read(t, site.Outside+"/secret"), "the secret\n")
@@ -55,8 +55,9 @@ func TestAYesSharesJustThosePaths(t *testing.T) {
 	c.refused("execute_command", command("mv", site.Outside+"/new", "back"), "execute_external_command")
 	c.ok("execute_external_command", command("mv", site.Outside+"/new", "back"))
 	absent(t, site.Outside+"/new")
+	equal(t, "a system file", c.ok("execute_external_command", command("cat", "/etc/os-release")).Stdout, read(t, "/etc/os-release"))
 	questions := c.seen().Questions
-	equal(t, "questions", len(questions), 4)
+	equal(t, "questions", len(questions), 5)
 	contains(t, questions[0], "read, outside the roots: "+site.Outside+"/secret")
 	contains(t, questions[1], "read and write, outside the roots: "+site.Outside)
 	equal(t, "scope in the journal", site.Records(t)[0].Scope, "out-of-root")
