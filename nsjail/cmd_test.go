@@ -216,7 +216,7 @@ func TestConcurrentCallsLeaveNothing(t *testing.T) {
 }
 
 // A re-executed program pays for every package that is initialised before the
-// hook. Those that take time all import os or reflect.
+// hook.
 func TestInitHookRunsEarly(t *testing.T) {
 	cmd := exec.Command("/proc/self/exe", "-test.run=^$")
 	cmd.Env = []string{"GODEBUG=inittrace=1"}
@@ -227,7 +227,7 @@ func TestInitHookRunsEarly(t *testing.T) {
 		}
 	}
 	hook := slices.Index(order, "child")
-	for _, later := range []string{"net", "testing", "cgroup", "proxy", "encoding/json", "regexp/syntax"} {
+	for _, later := range []string{"net", "testing", "cgroup", "proxy", "regexp/syntax"} {
 		if i := slices.Index(order, later); hook < 0 || i >= 0 && i < hook {
 			t.Errorf("%s is initialised before the hook: %v", later, order)
 		}

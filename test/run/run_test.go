@@ -21,7 +21,7 @@ import (
 	"github.com/spawnguard/spawnguard/test/internal/testbed"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m, "spawnguard") }
+func TestMain(m *testing.M) { testbed.Main(m, "spawnguard", "spawnguard-mcp") }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -300,5 +300,15 @@ func TestUser(t *testing.T) {
 func TestHelpHasExamples(t *testing.T) {
 	if got := testbed.Run(t, launcher("--help")); got.Status != 0 || !strings.Contains(got.Stdout, "spawnguard run -- make test") {
 		t.Errorf("%+v", got)
+	}
+}
+
+// The server's JSON Schema packages take longer to initialise than a launch does.
+func TestServerBecomesInitBeforeItsSlowPackages(t *testing.T) {
+	cmd := exec.Command(testbed.Program("spawnguard-mcp"), "--help")
+	cmd.Env = []string{"GODEBUG=inittrace=1"}
+	trace := testbed.Run(t, cmd).Stderr
+	if hook := strings.Index(trace, "nsjail/internal/child"); hook < 0 || hook > strings.Index(trace, "jsonschema") {
+		t.Error(trace)
 	}
 }

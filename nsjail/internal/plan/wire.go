@@ -7,7 +7,7 @@ import (
 
 // A coder walks a value's fields, either appending them to data or filling them
 // from it, so that one description serves both directions. It stands in for
-// encoding/json because init starts before reflection's packages do.
+// encoding/json, which would cost every launch the time to reflect on these types.
 type coder struct {
 	data     []byte
 	decoding bool
