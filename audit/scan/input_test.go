@@ -3,10 +3,14 @@ package scan_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -285,3 +289,30 @@ func FuzzScan(f *testing.F) {
 		}
 	})
 }
+
+// Damaged source makes trees with parts missing, which no front end may trip on.
+func TestDamagedFixtures(t *testing.T) {
+	token := regexp.MustCompile(`\w+|\s+|.`)
+	projects := fixtures(t)
+	for _, name := range slices.Sorted(maps.Keys(projects)) {
+		random := rand.New(rand.NewPCG(1, 2))
+		damaged := files{}
+		for _, file := range slices.Sorted(maps.Keys(projects[name])) {
+			for number := range *damagedCopies {
+				tokens := token.FindAllString(projects[name][file], -1)
+				for range len(tokens) / (10 + random.IntN(100)) {
+					at, other := random.IntN(len(tokens)), random.IntN(len(tokens))
+					tokens[at] = []string{"", tokens[other]}[random.IntN(2)]
+				}
+				damaged[fmt.Sprint(number, "/", file)] = strings.Join(tokens, "")
+			}
+		}
+		for _, problem := range scanFiles(t, damaged).Errors {
+			if !strings.HasPrefix(problem.Message, "syntax error") {
+				t.Errorf("%s: %s: %s", name, problem.File, problem.Message)
+			}
+		}
+	}
+}
+
+var damagedCopies = flag.Int("damaged-copies", 10, "how many damaged copies of each fixture to scan")

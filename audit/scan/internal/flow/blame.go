@@ -39,7 +39,8 @@ func (b blame) leaving(param, call *ir.Node, p path, callers []*ir.Node) blame {
 	}
 	passesConstant := func(other *ir.Node) bool {
 		given := argumentFor(other, param)
-		return given != nil && given.Op == ir.String && strings.TrimSpace(given.Text) != ""
+		isText := func(n *ir.Node) bool { return n.Op == ir.String && strings.TrimSpace(n.Text) != "" }
+		return given != nil && (isText(given) || given.Op == ir.List && all(given.Kids, isText))
 	}
 	if !b.built || slices.ContainsFunc(callers[:min(len(callers), 64)], passesConstant) {
 		return blame{site: call, arg: arg, settled: b.built}

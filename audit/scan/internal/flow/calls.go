@@ -59,8 +59,11 @@ func (t *tracer) call(n *ir.Node, s state) {
 	if !t.firstVisit(n, s) || t.validated(n, s) {
 		return
 	}
+	if t.wantsText() {
+		t.unseenCallee = false
+	}
 	callees := t.callees(n, s.frame)
-	if len(callees) == 0 {
+	if len(callees) == 0 || t.wantsText() && t.unseenCallee {
 		t.method(n, "", s)
 	}
 	for _, target := range callees {
@@ -175,9 +178,7 @@ func (t *tracer) libraryCall(call *ir.Node, api string, s state) {
 		s.quotes = '"'
 		t.rewritten(call, s, args)
 	case rewrites:
-		if !t.isCleansing(call, api, s) {
-			t.rewritten(call, s, args)
-		}
+		t.replaced(call, api, s, args)
 	case fetches:
 		if t.wantsText() {
 			t.stop(unknown, call, s)
@@ -209,6 +210,9 @@ func (t *tracer) method(call *ir.Node, api string, s state) {
 		inputs = append([]*ir.Node{receiver}, inputs...)
 	}
 	effect := effectOfMethod(name)
+	if name == "slice" && t.goal == shellText && !t.isList(receiver, s) {
+		s.quotes = spoiled
+	}
 	switch {
 	case effect == cleans:
 		t.stop(made, node(ir.Scalar, call), s)
@@ -234,9 +238,7 @@ func (t *tracer) method(call *ir.Node, api string, s state) {
 		if name == "join" {
 			s.blame = s.blame.building()
 		}
-		if !t.isCleansing(call, api, s) {
-			t.rewritten(call, s, inputs)
-		}
+		t.replaced(call, api, s, inputs)
 	case api != "" && !t.wantsText():
 		t.external(call, api+"()", s)
 	default:

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"regexp/syntax"
 	"slices"
 	"strings"
@@ -12,6 +13,26 @@ import (
 
 // operators are the characters with which text can start a command of its own.
 const operators = ";&|$`()<>\n'\"\\"
+
+// spoiled stands for an open quote where the text is yet to be cut or have its
+// quotes changed, so that no quoting of it counts.
+const spoiled = 1
+
+// quotesAfterValue is quotesAfter for the variable that a command is being built in.
+func (t *tracer) quotesAfterValue(n *ir.Node, s state) byte {
+	for _, o := range t.what(n, s) {
+		open := s.quotes
+		for _, part := range append([]*ir.Node{o.node}, o.node.Kids...) {
+			if part.Op == ir.String && (o.is(ir.String) || o.is(ir.Concat)) {
+				open = quotesAfter(open, part.Text)
+			}
+		}
+		if open != s.quotes {
+			return cmp.Or(s.quotes, open)
+		}
+	}
+	return s.quotes
+}
 
 // quotesAfter returns the quote that a shell has open after reading text.
 func quotesAfter(open byte, text string) byte {
@@ -89,29 +110,37 @@ func (t *tracer) passesCheck(n *ir.Node, s state) bool {
 	return n.Is(ir.Whole) || re.Op == syntax.OpConcat && re.Sub[0].Op == syntax.OpBeginText && re.Sub[len(re.Sub)-1].Op == syntax.OpEndText
 }
 
-// isCleansing reports whether a call replaces what is dangerous where its result
-// lands, and if so ends the route.
-func (t *tracer) isCleansing(call *ir.Node, api string, s state) bool {
-	if t.goal != shellText {
-		return false
+// replaced follows text that a call rewrites. The route ends if the call replaces
+// what is dangerous where its result lands.
+func (t *tracer) replaced(call *ir.Node, api string, s state, inputs []*ir.Node) {
+	if t.goal == shellText {
+		replaced, with, ok := t.replacement(call, api, s)
+		if ok && isCleansing(replaced, with, s.quotes) {
+			t.stop(made, call, s)
+			return
+		}
+		if _, name := call.Method(); ok && (replaced('\'') || replaced('\\')) || name == "substring" || name == "substr" {
+			s.quotes = spoiled
+		}
 	}
-	replaced, with, ok := t.replacement(call, api, s)
-	if !ok {
-		return false
-	}
+	t.rewritten(call, s, inputs)
+}
+
+func (t *tracer) isList(n *ir.Node, s state) bool {
+	return all(t.what(n, s), func(o origin) bool { return o.is(ir.List) })
+}
+
+func isCleansing(replaced func(rune) bool, with string, quotes byte) bool {
 	replacesAll := func(chars string) bool {
 		return !strings.ContainsFunc(chars, func(c rune) bool { return !replaced(c) })
 	}
 	plain := !strings.ContainsAny(with, operators)
 	cleansing := plain && replacesAll(operators)
-	switch s.quotes {
+	switch quotes {
 	case '\'':
 		cleansing = replaced('\'') && (plain || with == `'\''` || with == `'"'"'`)
 	case '"':
 		cleansing = replacesAll("\"$`\\") && (plain || with == `\$&` || with == `\$1` || with == `\\\1`)
-	}
-	if cleansing {
-		t.stop(made, call, s)
 	}
 	return cleansing
 }

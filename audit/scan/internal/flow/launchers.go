@@ -196,8 +196,10 @@ func takesAllWords(flag string) bool {
 // The shell need not come first, as in sudo sh -c or docker exec box sh -c.
 func (t *tracer) scripts(line []word) (scripts []word) {
 	afterShell, next, rest := false, false, false
-	for _, w := range line {
+	for i, w := range line {
 		texts := t.spellings(w)
+		// A program of unknown name that takes just -c and one word is as good as a shell.
+		afterShell = afterShell || i == 0 && len(line) == 3 && len(texts) == 0 && !w.many
 		if rest || next && !all(texts, func(text string) bool { return strings.HasPrefix(text, "-") }) {
 			scripts, next = append(scripts, w), false
 		}

@@ -104,12 +104,13 @@ type walk struct {
 type tracer struct {
 	*program
 	walk
-	shallow   bool // deferred calls are left out
-	steps     int  // how many more may be taken
-	visited   visits
-	resolving []*ir.Node            // calls whose callee is being looked for
-	pinned    map[*ir.Func]*ir.Node // functions taken to have just this caller, or if nil none
-	crossed   *ir.Func              // the first function whose callers were asked for
+	unseenCallee bool // the function being called may be an argument from outside
+	shallow      bool // deferred calls are left out
+	steps        int  // how many more may be taken
+	visited      visits
+	resolving    []*ir.Node            // calls whose callee is being looked for
+	pinned       map[*ir.Func]*ir.Node // functions taken to have just this caller, or if nil none
+	crossed      *ir.Func              // the first function whose callers were asked for
 }
 
 // restart allows a number of steps. Past them, values count as unknown.
@@ -150,6 +151,7 @@ func (t *tracer) wantsText() bool { return t.goal >= text }
 func (t *tracer) stop(k kind, n *ir.Node, s state) {
 	t.ends++
 	if t.goal == callee {
+		t.unseenCallee = t.unseenCallee || k == unknown && n.Op == ir.Param && s.path == "" && len(t.resolving) == 1
 		if k != made && len(t.resolving) > 0 || k == made && n.Op != ir.Function && n.Op != ir.Class {
 			return
 		}
@@ -289,12 +291,14 @@ func (t *tracer) concat(n *ir.Node, s state) {
 			s = s.at(rest).reading(ir.AnyKey)
 		}
 		s.blame = s.blame.building()
-		for _, part := range n.Kids {
+		for i, part := range n.Kids {
 			if part.Op == ir.String {
 				t.ends++
 				s.quotes = quotesAfter(s.quotes, part.Text)
-			} else {
-				t.part(part, s)
+				continue
+			}
+			if t.part(part, s); i == 0 && part.Op == ir.Name && t.goal == shellText {
+				s.quotes = t.quotesAfterValue(part, s)
 			}
 		}
 	case s.path == "":

@@ -44,6 +44,16 @@ func (l *lowerer) helper(call *ir.Node, end uint32) *ir.Node {
 	switch {
 	case name == "__awaiter":
 		return l.Callback(call, args[len(args)-1])
+	case name == "Promise":
+		var resolved *ir.Node
+		l.Callback(call, args[0], l.Function(call.Pos, "resolve", func() { resolved = l.Param(call.Pos, ir.Parameter{}) }))
+		return resolved
+	case name == "__export" && len(args) == 2:
+		for _, getter := range args[1].Kids {
+			if getter.Op == ir.Entry && getter.Kids[0].Op == ir.Function && len(getter.Kids[0].In.Returns) == 1 {
+				l.Assign(l.Field(args[0], getter.Text), getter.Kids[0].In.Returns[0], end)
+			}
+		}
 	case name == "__exportStar":
 		l.Add(l.Use(0, "", l.File.Exports), args[0], 0)
 	case name == "Object.assign" || name == "__assign" || name == "__spreadValues" || name == "__spreadProps":
