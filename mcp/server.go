@@ -6,9 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -46,7 +44,7 @@ type Server struct {
 	metrics  metrics
 	// stopping refuses new calls.
 	stopping atomic.Bool
-	// probe reports on an empty sandbox, once.
+	// probe reports on a trial sandbox, once.
 	probe func() (*nsjail.Report, error)
 }
 
@@ -147,31 +145,4 @@ func (e toolNotFound) Error() string { return string(e) }
 
 func (e toolNotFound) JSONRPCError() wire.JSONRPCError {
 	return wire.JSONRPCError{JSONRPC: wire.JSONRPC_VERSION, Error: wire.JSONRPCErrorDetails{Code: wire.METHOD_NOT_FOUND, Message: string(e)}}
-}
-
-// probeSandbox learns what this host enforces, and warns if it has no namespaces.
-func (s *Server) probeSandbox() (*nsjail.Report, error) {
-	cmd := nsjail.Command(context.Background(), "true")
-	cmd.NamedOnly, cmd.SearchPath, cmd.Env = true, []string{"/usr/bin", "/bin"}, []string{"PATH=/usr/bin:/bin"}
-	if len(s.policy.ProgramDirectories) > 0 {
-		cmd.SearchPath = append(cmd.SearchPath, s.policy.ProgramDirectories...)
-		cmd.Env[0] = "PATH=" + strings.Join(cmd.SearchPath, ":")
-	}
-	if err := cmd.Run(); err != nil {
-		s.warn("a trial sandbox failed, and calls may too: " + err.Error() + "; see spawnguard doctor")
-		return nil, err
-	}
-	report := cmd.Report()
-	if reason, missing := report.Missing[string(nsjail.Namespaces)]; missing {
-		names := slices.Sorted(maps.Keys(report.Missing))
-		s.warn(fmt.Sprintf("running without user namespaces (%s); missing: %s; see spawnguard doctor", reason, strings.Join(names, ", ")))
-	}
-	return report, nil
-}
-
-// startProbe probes while the first client connects. Call the result to wait.
-func (s *Server) startProbe() (wait func()) {
-	wait = func() { _, _ = s.probe() }
-	go wait()
-	return wait
 }

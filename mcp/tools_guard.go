@@ -275,8 +275,10 @@ func sandboxStatus(c *call, a namedTool) (*wire.CallToolResult, error) {
 	if state.CgroupLimits != (cgroupLimits{}) {
 		if err := nsjail.CheckCgroup(limits); err != nil {
 			state.Missing[string(nsjail.Cgroup)] = err.Error()
-		} else if state.CgroupActive = true; !slices.Contains(state.Layers, nsjail.Cgroup) {
-			state.Layers = append(state.Layers, nsjail.Cgroup)
+		} else {
+			state.CgroupActive = true
+			delete(state.Missing, string(nsjail.Cgroup))
+			state.Layers = slices.Compact(append(state.Layers, nsjail.Cgroup))
 		}
 	}
 	return jsonResult(state)

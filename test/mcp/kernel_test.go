@@ -112,7 +112,7 @@ func TestDestinationsAreInTheJournal(t *testing.T) {
 
 func TestWithoutUserNamespaces(t *testing.T) {
 	site := mcptest.NewSite(t)
-	server := site.Server("--allow", "sh,cat")
+	server := site.Server("--allow", "sh,cat", "--allow-write", "touch")
 	wrapped := exec.Command(testbed.Tool(t, "bwrap"), append(strings.Fields("--unshare-user --disable-userns --bind / / --dev /dev --proc /proc"), server.Args...)...)
 	wrapped.Dir, wrapped.Env = server.Dir, server.Env
 	c := connect(t, wrapped)
@@ -122,6 +122,6 @@ func TestWithoutUserNamespaces(t *testing.T) {
 	equal(t, "namespaces are reported missing", got.Sandbox.Missing["namespaces"] != "", true)
 	contains(t, c.call("sandbox_status", object{}).Text(), `"namespaces": "`)
 	mcptest.Eventually(t, "the server warns", func() bool { return c.seen().Stderr != "" })
-	contains(t, c.seen().Stderr, "without user namespaces", "missing: ")
+	contains(t, c.seen().Stderr, "without user namespaces", "missing: ", "protected-paths", "exec-allowlist")
 	equal(t, "lines on stderr", strings.Count(c.seen().Stderr, "\n"), 1)
 }
