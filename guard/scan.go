@@ -87,7 +87,7 @@ func (g *Guard) scanStage(scan ScanRequest) (Stage, error) {
 	if err := stage.Command.check(true); err != nil {
 		return stage, err
 	}
-	real, err := g.Resolve(scan.Path)
+	real, err := g.readable(scan.Path)
 	if err != nil {
 		return stage, err
 	}

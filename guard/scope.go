@@ -13,17 +13,14 @@ import (
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
-// Resolve returns the real path of an existing file or directory that the
-// policy's commands can read, for a tool that reads it by other means. A
-// relative path starts at the default working directory. The error is a
-// [*Refusal].
-func (g *Guard) Resolve(path string) (string, error) {
+// readable returns the real path of an existing file or directory that the
+// policy's commands can read.
+func (g *Guard) readable(path string) (string, error) {
 	real, err := filepath.EvalSymlinks(from(g.defaultDir, path))
 	if err != nil {
 		return "", refuse(BadDirectory, path, "%s: %v", clip(path), pathCause(err))
 	}
-	// No sandbox stands behind this, so a grant's own symlinks are not followed.
-	if !withinAny(real, slices.Concat(g.policy.Roots, g.policy.ReadOnly, g.policy.Writable)) {
+	if !covered(real, g.policy.Roots, g.policy.ReadOnly, g.policy.Writable) {
 		return "", g.refuseOutside(path, real)
 	}
 	if covered(real, g.policy.Hidden) {
