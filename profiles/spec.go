@@ -79,11 +79,9 @@ func (p *Policy) grantPrograms(spec *nsjail.Spec, command Command, workspace []s
 	g.grant(reach.needs, spec.SearchPath, owner)
 	reach.addLibraries(spec.ReadOnly[granted:])
 
-	// What the operator named by path may lie outside all that is shared.
-	for _, path := range append([]string{cmp.Or(command.Program, command.Name)}, command.MayRun...) {
-		if !withinAny(path, spec.SearchPath) && (isProgram(path) || isDir(path) && slices.Contains(command.MayRun, path)) {
-			g.share(path)
-		}
+	// A program that is named by path may lie outside all that is shared.
+	if path := cmp.Or(command.Program, command.Name); !withinAny(path, spec.SearchPath) && isProgram(path) {
+		g.share(path)
 	}
 
 	if command.MayRunAny {

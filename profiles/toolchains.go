@@ -191,6 +191,13 @@ func isSystemPath(path string) bool {
 	return withinAny(path, []string{"/usr", "/bin", "/sbin", "/opt", "/nix/store"})
 }
 
+// isCommonGround reports a directory that holds other people's files, and so is
+// nobody's toolchain.
+func isCommonGround(dir string) bool {
+	return slices.Contains([]string{"/", "/etc", "/tmp", "/var", "/var/tmp", "/run", "/root", "/home"}, dir) ||
+		filepath.Dir(dir) == "/home" || withinAny(dir, []string{"/proc", "/sys", "/dev"})
+}
+
 // outside returns the real path of something that exists and that neither lies
 // in the workspace, nor is reached through it, nor was hidden. Otherwise "".
 func (g *granter) outside(path string) string {
@@ -204,7 +211,7 @@ func (g *granter) outside(path string) string {
 // share makes path visible read-only, and reports whether it now is.
 func (g *granter) share(path string) bool {
 	resolved := g.outside(path)
-	if resolved == "" || resolved == "/" || within(g.home, path) || within(g.home, resolved) || (resolved != path && holdsHome(resolved)) {
+	if resolved == "" || isCommonGround(resolved) || within(g.home, path) || within(g.home, resolved) || (resolved != path && holdsHome(resolved)) {
 		return false
 	}
 	if !isSystemPath(path) || !isSystemPath(resolved) {

@@ -157,3 +157,11 @@ func TestUsersPolicyIsProtectedWhereItCouldBeWritten(t *testing.T) {
 	equal(t, "with --rw ~", withToolchains(nsjail.Spec{Writable: []string{home}}).Protected, []string{home + "/.config/spawnguard"})
 	equal(t, "under another source", load(t, Options{Allow: []string{"ls"}}).Protected, []string{home + "/.config/spawnguard"})
 }
+
+func TestCommonDirectoriesAreNobodysToolchain(t *testing.T) {
+	newHome(t)
+	for _, dir := range []string{"/", "/tmp", "/var/tmp", "/home", "/etc", "/dev/shm"} {
+		t.Setenv("JAVA_HOME", dir)
+		equal(t, dir, withToolchains(nsjail.Spec{}).ReadOnly, nil)
+	}
+}

@@ -76,7 +76,8 @@ func (g *grants) covers(path string) bool {
 
 // read shares something that exists, unless it is shared already or too wide.
 func (g *grants) read(path string) {
-	if exists(path) && !isSystemPath(path) && !g.covers(path) && !holdsHome(path) {
+	common := slices.Contains([]string{"/tmp", "/var", "/var/tmp", "/run", "/home"}, realPath(path))
+	if exists(path) && !isSystemPath(path) && !g.covers(path) && !holdsHome(path) && !common {
 		g.readOnly = append(slices.DeleteFunc(g.readOnly, func(old string) bool { return within(old, path) && !g.insideWritable(old) }), path)
 	}
 }

@@ -82,6 +82,7 @@ func TestGrants(t *testing.T) {
 		`"command": "node", "args": ["dist/main.js"], "cwd": "~/s"`:               "--ro ~/s",
 		`"command": "cat", "args": ["~/lone.py"], "cwd": "~"`:                     "",
 		`"command": "~/venv/bin/python", "args": ["~/lone.py"]`:                   "--ro ~/venv --ro ~/lone.py",
+		`"command": "cat", "cwd": "/var/tmp"`:                                     "",
 		`"command": "~/tools/server"`:                                             "--ro ~/tools/server",
 		`"command": "uv", "args": ["--directory", "~/s", "run", "x"]`:             "--ro ~/s",
 		`"command": "npx", "args": ["-y", "x"]`:                                   "--cache s " + npm,

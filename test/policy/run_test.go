@@ -84,3 +84,8 @@ func TestAskNeedsAYesFromTheTerminal(t *testing.T) {
 		}
 	}
 }
+
+func TestDirectoryInMayRunIsNotShared(t *testing.T) {
+	s := newShell(t, `{"allowedRoots": ["app"], "commands": {"sh": {"mayRun": ["cp", "cat", "/tmp", "./other"]}}}`)
+	s.want(1, run("-- sh -c", "cp /bin/echo /tmp/echo && /tmp/echo copied and ran && cat $HOME/other/file"), "copied and ran", "No such file")
+}
