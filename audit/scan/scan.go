@@ -15,6 +15,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/audit/scan/internal/flow"
 	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
+	"github.com/spawnguard/spawnguard/audit/scan/internal/syntax"
 	"github.com/spawnguard/spawnguard/audit/scan/report"
 )
 
@@ -124,6 +125,7 @@ func loadAll(ctx context.Context, sources []*source, progress func(done, total i
 			}
 		})
 	}
+	defer syntax.ReleaseMemory()
 	defer workers.Wait()
 	defer close(queue)
 	// Largest first, so that the scan does not end with one core on a large file.

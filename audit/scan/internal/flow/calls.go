@@ -19,9 +19,8 @@ const (
 	maxGuesses     = 48 // methods of one name
 )
 
-// callees returns the functions, classes and library functions that a call may
-// call. If it finds none, a method is taken to be any of the project's methods
-// of that name.
+// callees returns the functions, classes and library functions that a call is
+// seen to call.
 func (t *tracer) callees(call *ir.Node, in *frame) (found []origin) {
 	if slices.Contains(t.resolving, call) || len(t.resolving) > 64 {
 		return nil
@@ -33,12 +32,6 @@ func (t *tracer) callees(call *ir.Node, in *frame) (found []origin) {
 	}
 	t.within(steps, func() { found = t.trace(callee, call.Kids[0], state{frame: in}) })
 	t.resolving = t.resolving[:len(t.resolving)-1]
-	if len(found) > 0 {
-		return found
-	}
-	for _, method := range t.methodsLike(call) {
-		found = append(found, origin{node: &ir.Node{Op: ir.Function, In: method}})
-	}
 	return found
 }
 
@@ -63,8 +56,17 @@ func (t *tracer) call(n *ir.Node, s state) {
 		t.unseenCallee = false
 	}
 	callees := t.callees(n, s.frame)
-	if len(callees) == 0 || t.wantsText() && t.unseenCallee {
+	var guesses []*ir.Func
+	if len(callees) == 0 {
+		guesses = t.methodsLike(n)
+	}
+	if len(callees)+len(guesses) == 0 || t.wantsText() && t.unseenCallee {
 		t.method(n, "", s)
+	}
+	for _, method := range guesses {
+		if t.spend(1, n, s) {
+			t.enter(n, method, nil, s)
+		}
 	}
 	for _, target := range callees {
 		switch {
@@ -73,19 +75,19 @@ func (t *tracer) call(n *ir.Node, s state) {
 		case target.is(ir.Class):
 			t.construct(n, target, s)
 		default:
-			t.enter(n, target, s)
+			t.enter(n, target.node.In, target.frame, s)
 		}
 	}
 }
 
 // into returns the frame for a call, or nil if the walk should stay out of it.
-func into(call *ir.Node, target origin, caller *frame) *frame {
-	f := &frame{fn: target.node.In, call: call, caller: caller, outer: target.frame}
+func into(call *ir.Node, fn *ir.Func, outer, caller *frame) *frame {
+	f := &frame{fn: fn, call: call, caller: caller, outer: outer}
 	if caller != nil {
 		f.depth = caller.depth + 1
 	}
-	for outer := caller; outer != nil; outer = outer.caller {
-		if outer.call == call {
+	for active := caller; active != nil; active = active.caller {
+		if active.call == call {
 			return nil
 		}
 	}
@@ -96,13 +98,12 @@ func into(call *ir.Node, target origin, caller *frame) *frame {
 }
 
 // enter follows what a function returns to a call.
-func (t *tracer) enter(call *ir.Node, target origin, s state) {
+func (t *tracer) enter(call *ir.Node, fn *ir.Func, outer *frame, s state) {
 	inner := s
-	if inner.frame = into(call, target, s.frame); inner.frame == nil {
+	if inner.frame = into(call, fn, outer, s.frame); inner.frame == nil {
 		t.derived(call, s, call.Args()...)
 		return
 	}
-	fn := target.node.In
 	if t.goal != callee && fn.Name != "" {
 		inner.trail = &step{returned, call, fn.Name, s.trail}
 	}
@@ -115,7 +116,7 @@ func (t *tracer) construct(call *ir.Node, class origin, s state) {
 	constructors := t.constructors(class)
 	for _, constructor := range constructors {
 		inner := s
-		inner.frame = into(call, constructor, s.frame)
+		inner.frame = into(call, constructor.node.In, constructor.frame, s.frame)
 		t.follow(class.node, inner)
 	}
 	if len(constructors) > 0 {

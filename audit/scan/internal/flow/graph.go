@@ -3,6 +3,7 @@ package flow
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
 )
@@ -32,7 +33,9 @@ func (p *program) buildGraph(files []*ir.File) (links []link) {
 	// Calls are not deferred under a key that may hold a function of another name, or
 	// one that changes its arguments.
 	holders := map[string]bool{ir.AnyKey: true}
+	calls := 0
 	for _, file := range files {
+		calls += len(file.Calls)
 		for _, m := range file.Members {
 			if !isBuiltinMethod(m.Key) && (!namesFunction(m.Value) || m.Value.Var.Defs[0].Value.In.Name != m.Key) {
 				holders[m.Key] = true
@@ -44,6 +47,7 @@ func (p *program) buildGraph(files []*ir.File) (links []link) {
 			}
 		}
 	}
+	links = make([]link, 0, calls)
 	for _, file := range files {
 		for _, call := range file.Calls {
 			receiver, name := call.Method()
@@ -58,15 +62,22 @@ func (p *program) buildGraph(files []*ir.File) (links []link) {
 		}
 	}
 	for pass := range graphPasses {
+		var changed atomic.Bool
 		p.inParallel(len(links), func(t *tracer, i int) {
 			t.shallow = pass == 0
 			l := &links[i]
-			t.link(l)
+			before := l.funcs
+			if t.link(l); !slices.Equal(before, l.funcs) && !changed.Load() {
+				changed.Store(true)
+			}
 			// Asking callers what an object is costs most, so for methods it is done once.
 			if receiver, name := l.call.Method(); receiver != nil && name != ir.AnyKey && !mayLaunch(name) {
 				l.open = l.open && pass == 0
 			}
 		})
+		if !changed.Load() {
+			break
+		}
 		p.callers = callersIn(links)
 	}
 	for _, l := range links {
@@ -141,9 +152,17 @@ func (t *tracer) link(l *link) {
 	if !l.open {
 		return
 	}
+	// Most calls name a function that is declared once, and need no walk.
+	if name := l.call.Kids[0]; namesFunction(name) && len(name.Var.Defs) == 1 {
+		l.funcs, l.open = []*ir.Func{name.Var.Defs[0].Value.In}, false
+		return
+	}
 	t.restart(sideSteps)
 	callees := t.callees(l.call, nil)
 	*l = link{call: l.call, open: t.crossed != nil}
+	if len(callees) == 0 {
+		l.funcs = t.methodsLike(l.call)
+	}
 	for _, target := range callees {
 		switch {
 		case target.kind == library:

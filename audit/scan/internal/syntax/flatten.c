@@ -1,5 +1,6 @@
 #include "flatten.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -42,6 +43,12 @@ bool ts_tree_cursor_goto_parent(TSTreeCursor *);
 
 void use_c_allocator(void) { ts_set_allocator(NULL, NULL, NULL, NULL); }
 
+void release_memory(void) {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 typedef struct {
   const char *source;
   uint32_t length, checks;
@@ -77,7 +84,8 @@ void *parse_source(const void *language, const char *source, uint32_t length, do
 }
 
 // flatten keeps the named nodes, and the tokens that fill a field (operators).
-FlatTree flatten(const void *tree, const char *source, uint32_t length, uint32_t max_depth) {
+// It leaves out the children of the kinds marked opaque, unless there are errors.
+FlatTree flatten(const void *tree, const char *source, uint32_t length, const bool *opaque, uint32_t max_depth) {
   TSNode root = ts_tree_root_node(tree);
   bool broken = ts_node_has_error(root);
   FlatTree flat = {malloc(sizeof(FlatNode) * ts_node_descendant_count(root)), 0, -1, -1};
@@ -97,10 +105,12 @@ FlatTree flatten(const void *tree, const char *source, uint32_t length, uint32_t
     uint16_t field = punctuation ? 0 : ts_tree_cursor_current_field_id(&cursor);
     if (named || field) {
       uint32_t index = flat.count++;
-      flat.nodes[index] = (FlatNode){ts_node_symbol(node), field, start, ts_node_end_byte(node), index + 1};
+      uint16_t kind = ts_node_symbol(node);
+      bool enter = named && (broken || !opaque[kind]);
+      flat.nodes[index] = (FlatNode){kind, field, start, ts_node_end_byte(node), index + 1};
       if (depth == max_depth) {
         if (flat.too_deep < 0) flat.too_deep = start;
-      } else if (named && ts_tree_cursor_goto_first_child(&cursor)) {
+      } else if (enter && ts_tree_cursor_goto_first_child(&cursor)) {
         flat.nodes[index].next = parent;
         parent = index;
         depth++;

@@ -15,6 +15,7 @@ typedef struct {
 } FlatTree;
 
 void use_c_allocator(void);
+void release_memory(void);
 void *parse_source(const void *language, const char *source, uint32_t length, double cpu_seconds);
-FlatTree flatten(const void *tree, const char *source, uint32_t length, uint32_t max_depth);
+FlatTree flatten(const void *tree, const char *source, uint32_t length, const bool *opaque, uint32_t max_depth);
 void ts_tree_delete(void *tree);

@@ -9,6 +9,7 @@ import "C"
 import (
 	"errors"
 	"iter"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -36,23 +37,28 @@ func init() { C.use_c_allocator() }
 type Grammar struct {
 	language      unsafe.Pointer
 	kinds, fields []string
+	opaque        []C.bool // by kind: whether its children are of no use
+	comment       C.uint16_t
 }
 
 // The grammars, each loaded on first use.
 var (
-	JavaScript = load(javascript.Language)
-	TypeScript = load(typescript.LanguageTypescript)
-	TSX        = load(typescript.LanguageTSX)
+	JavaScript = load(javascript.Language, "string", "regex")
+	TypeScript = load(typescript.LanguageTypescript, "string", "regex", "type_annotation")
+	TSX        = load(typescript.LanguageTSX, "string", "regex", "type_annotation")
 	Python     = load(python.Language)
 )
 
-func load(pointer func() unsafe.Pointer) func() *Grammar {
+func load(pointer func() unsafe.Pointer, opaque ...string) func() *Grammar {
 	return sync.OnceValue(func() *Grammar {
 		grammar := &Grammar{language: pointer(), fields: []string{""}}
 		language := sitter.NewLanguage(grammar.language)
 		for id := range uint16(language.NodeKindCount()) {
-			grammar.kinds = append(grammar.kinds, language.NodeKindForId(id))
+			kind := language.NodeKindForId(id)
+			grammar.kinds = append(grammar.kinds, kind)
+			grammar.opaque = append(grammar.opaque, C.bool(slices.Contains(opaque, kind) || kind == "identifier" || kind == "property_identifier"))
 		}
+		grammar.comment = C.uint16_t(language.IdForNodeKind("comment", true))
 		for id := range uint16(language.FieldCount()) {
 			grammar.fields = append(grammar.fields, language.FieldNameForId(id+1))
 		}
@@ -95,13 +101,23 @@ func (g *Grammar) Parse(source string) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(source) > largeSource {
+		defer ReleaseMemory()
+	}
 	defer C.ts_tree_delete(tree)
-	flat := C.flatten(tree, cText(source), C.uint32_t(len(source)), MaxDepth)
+	flat := C.flatten(tree, cText(source), C.uint32_t(len(source)), &g.opaque[0], MaxDepth)
 	if flat.nodes == nil {
 		return nil, errors.New("out of memory")
 	}
 	return &Tree{int(flat.first_error), int(flat.too_deep), g, source, unsafe.Slice(flat.nodes, flat.count)}, nil
 }
+
+// largeSource is the size from which a tree's memory is worth giving back at once.
+const largeSource = 2 << 20
+
+// ReleaseMemory gives the system the memory of trees that are gone. The C library
+// would keep as much for each thread as its largest tree took.
+func ReleaseMemory() { C.release_memory() }
 
 // Close frees the tree.
 func (t *Tree) Close() {
@@ -119,7 +135,7 @@ func (t *Tree) Root() Node { return Node{t, 0} }
 func (t *Tree) Comments() iter.Seq[Node] {
 	return func(yield func(Node) bool) {
 		for index := range t.nodes {
-			if n := (Node{t, uint32(index)}); n.Kind() == "comment" && !yield(n) {
+			if t.nodes[index].kind == t.grammar.comment && !yield(Node{t, uint32(index)}) {
 				return
 			}
 		}
@@ -186,7 +202,7 @@ func (n Node) Children(yield func(Node) bool) {
 	}
 	nodes := n.tree.nodes
 	for index := n.index + 1; index < uint32(nodes[n.index].next); index = uint32(nodes[index].next) {
-		if child := (Node{n.tree, index}); child.Kind() != "comment" && !yield(child) {
+		if nodes[index].kind != n.tree.grammar.comment && !yield(Node{n.tree, index}) {
 			return
 		}
 	}
