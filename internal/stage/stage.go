@@ -9,6 +9,7 @@
 package stage
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -74,15 +75,40 @@ func Begin(dir string, roots []string) (*Stage, error) {
 // Temporary makes an empty stage that can be shown but not applied, and so
 // begins at once however large the tree is. [Remove] deletes it.
 func Temporary() (string, error) {
-	dir, err := os.MkdirTemp("", "spawnguard-stage-")
+	var first error
+	for _, parent := range []string{os.TempDir(), "/var/tmp", "/dev/shm"} {
+		dir, err := temporaryIn(parent)
+		if err == nil {
+			return dir, nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return "", fmt.Errorf("a temporary stage in $TMPDIR: %w", first)
+}
+
+func temporaryIn(parent string) (string, error) {
+	dir, err := os.MkdirTemp(parent, "spawnguard-stage-")
 	if err != nil {
 		return "", err
 	}
 	s := Stage{dir: dir, manifest: manifest{Version: formatVersion, Temporary: true}}
-	if err := s.save(); err != nil {
+	if err := cmp.Or(checkFilesystem(dir), s.save()); err != nil {
 		return "", errors.Join(err, Remove(dir))
 	}
 	return dir, nil
+}
+
+// checkFilesystem says in words what overlayfs would say as EINVAL when mounted,
+// or as EIO when a directory is replaced.
+func checkFilesystem(dir string) error {
+	var filesystem unix.Statfs_t
+	if unix.Statfs(dir, &filesystem) == nil && filesystem.Type == unix.OVERLAYFS_SUPER_MAGIC {
+		return errors.New("it is on an overlay itself, as in a container; put it on a volume")
+	}
+	if _, err := unix.Getxattr(dir, "user.overlay.opaque", nil); errors.Is(err, unix.EOPNOTSUPP) {
+		return errors.New("its file system has no user extended attributes; put it on another, such as that of /var/tmp")
+	}
+	return nil
 }
 
 // Remove deletes a directory, with whatever modes a command left in it.
@@ -157,6 +183,9 @@ func (s *Stage) initialise() error {
 	names, _ := s.lock.Readdirnames(2)
 	if slices.ContainsFunc(names, func(name string) bool { return name != manifestName+newSuffix }) {
 		return errors.New("not a stage and not empty; name a new directory")
+	}
+	if err := checkFilesystem(s.dir); err != nil {
+		return err
 	}
 	s.Version = formatVersion
 	if err := s.save(); err != nil {

@@ -76,6 +76,7 @@ func TestOtherDenials(t *testing.T) {
 		{"--hide README", "cat README", nsjail.DeniedRead, "@/project/README", "--hide", true},
 		{"", "cat '@/data/with space'", nsjail.DeniedRead, "@/data/with space", "--ro '@/data/with space'", true},
 		{"--ro .", "mkdir new", nsjail.DeniedWrite, "@/project/new", "--rw @/project", true},
+		{"--ro .", "touch a b c", nsjail.DeniedWrite, "@/project/a", "--rw @/project", true},
 		{"", "rm .envrc", nsjail.DeniedProtected, "@/project/.envrc", "cannot be replaced", true},
 		{"", "curl -sS https://site.invalid/x", nsjail.DeniedHost, "site.invalid", "--allow-host site.invalid", true},
 		{"", "git ls-remote https://site.invalid/x", nsjail.DeniedHost, "site.invalid", "--allow-host site.invalid", true},

@@ -171,6 +171,15 @@ func TestOnlyTheListedLoopbackPortIsReachedAndOnlyByProxy(t *testing.T) {
 	}
 }
 
+func TestGoReachesTheHostsLoopbackByADottedName(t *testing.T) {
+	testbed.Tool(t, "go")
+	listed := serve(t, site)
+	script := "GOSUMDB=off GOPROXY=http://" + strings.Replace(listed, "127.0.0.1", "localhost.", 1) + " go list -m example.com/thing@v1.0.0-served"
+	if result, _ := run(t, command(t, t.TempDir(), []string{"--allow-host", listed}, script)); !strings.Contains(result.Stdout, "served") {
+		t.Errorf("%+v", result)
+	}
+}
+
 func TestTheCommandsOwnServerStaysReachable(t *testing.T) {
 	const script = `node -e '
 		const server = require("http").createServer((_, response) => response.end("own ")).listen(0, "127.0.0.1", async () => {

@@ -72,7 +72,7 @@ type Facts struct {
 func Guess(facts Facts) []Denial {
 	var found []Denial
 	add := func(d *Denial) {
-		if d != nil && !slices.ContainsFunc(found, func(other Denial) bool { return other.Kind == d.Kind && other.Target == d.Target }) {
+		if d != nil && !slices.ContainsFunc(found, func(other Denial) bool { return other.Hint == d.Hint }) {
 			found = append(found, *d)
 		}
 	}

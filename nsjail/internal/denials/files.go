@@ -96,6 +96,9 @@ func (f *Facts) access(p place, c complaint) *Denial {
 	case c.writing && p.info == nil && !isShared(p.grant) && p.grant.Access != view.Kernel:
 		// A new file: in a directory that the sandbox lacks, or has only as a mount point.
 		parent := f.locate(path.Dir(p.path))
+		if parent.path == "/" && c.readOnly {
+			return &Denial{Write, p.path, "not shared with the sandbox; create it on the host, and " + allow("--rw", p.path, "writable")}
+		}
 		if f.isKeptOut(parent) || (parent.info != nil && parent.grant.Access == view.Absent && (c.readOnly || !f.Namespaces)) {
 			return &Denial{Write, p.path, "its directory is not shared with the sandbox; " + allow("--rw", parent.path, "writable")}
 		}

@@ -13,7 +13,8 @@ func (f *Facts) limit(m message) *Denial {
 }
 
 func (f *Facts) syscall(m message) *Denial {
-	refused := m.says("operation not permitted", "eperm", "function not implemented", "enosys")
+	refused := m.says("operation not permitted", "eperm", "function not implemented", "enosys") ||
+		(strings.HasPrefix(m.lower, "mount: ") && m.says("permission denied"))
 	call := m.hasWord("unshare", "setns", "mount", "umount", "pivot_root", "bpf", "io_uring", "io_uring_setup", "io_uring_queue_init",
 		"perf_event_open", "sys_perf_event_open", "userfaultfd", "keyctl", "add_key", "request_key", "init_module", "finit_module", "tiocsti")
 	if m.says("new namespace", "user namespace") {
