@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -39,6 +40,9 @@ func (s *Stage) checkRoot(root string, roots []string) error {
 	if !utf8.ValidString(root) {
 		return fmt.Errorf("the writable path %q is not UTF-8", root)
 	}
+	if inner := mountBelow(root); inner != "" {
+		return fmt.Errorf("%s cannot be overlaid, because %s is mounted in it; make it read-only with --ro, and name the directories to stage with --rw", root, inner)
+	}
 	for _, l := range s.Layers {
 		hidden := within(l.target(), root) && !slices.Contains(roots, l.target())
 		if within(root, l.target()) && s.find(root) == nil {
@@ -51,6 +55,21 @@ func (s *Stage) checkRoot(root string, roots []string) error {
 		}
 	}
 	return nil
+}
+
+// mountBelow returns a mount point in dir. An overlay would uncover what lies
+// beneath it, which the kernel refuses to a user namespace.
+func mountBelow(dir string) string {
+	table, _ := os.ReadFile("/proc/self/mountinfo")
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.SplitN(line, " ", 6); len(fields) == 6 {
+			if point := unescape.Replace(fields[4]); point != dir && within(point, dir) {
+				return point
+			}
+		}
+	}
+	return ""
 }
 
 // addLayer names the layer in the manifest last, so that a crash leaves none

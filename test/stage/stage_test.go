@@ -160,6 +160,16 @@ func TestUnusableStagesAreNamed(t *testing.T) {
 	p.expect("ls -A ../full", "mine\n")
 }
 
+func TestAMountInTheTreeIsNamedWithAWayRound(t *testing.T) {
+	testbed.Tool(t, "unshare")
+	p := newProject(t, "mkdir src 'a volume'")
+	result := testbed.Run(t, p.command("unshare", "-rm", "sh", "-c", `mount -t tmpfs none 'a volume'
+		"$0" run --stage ../stage -- true
+		"$0" run --stage ../stage --ro . --rw src --rw 'a volume' -- touch src/a 'a volume/b' && "$0" diff ../stage`, testbed.Program("spawnguard")))
+	expectContains(t, result.Stderr, "a volume is mounted in it")
+	expectContains(t, result.Stdout, "b/src/a", "b/a volume/b")
+}
+
 func TestAStageServesOneRunAtATime(t *testing.T) {
 	p := newProject(t, "")
 	first := p.command(testbed.Program("spawnguard"), "run", "--stage", p.stage, "--", "sh", "-c", "touch a; echo ready; cat")
