@@ -232,7 +232,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add("GET http://u@a.example:81?q HTTP/1.0\nContent-Length: 1\n\nab")
 	f.Add("\x05\x01\x00\x03\x01a\x00\x50")
 	f.Fuzz(func(t *testing.T, message string) {
-		readSOCKSMessage(bufio.NewReader(strings.NewReader(message)))
+		_, _, _, _ = readSOCKSMessage(bufio.NewReader(strings.NewReader(message)))
 		reader := bufio.NewReader(strings.NewReader(message))
 		h, err := readHead(reader)
 		if err != nil {
@@ -245,7 +245,7 @@ func FuzzRequest(f *testing.F) {
 		var sent bytes.Buffer
 		r.rewrite(&upstream{}, "close")
 		_ = r.write(&sent)
-		copyBody(&sent, reader, r.length)
+		_ = copyBody(&sent, reader, r.length)
 		next := bufio.NewReader(&sent)
 		seen, err := http.ReadRequest(next)
 		if err != nil {
