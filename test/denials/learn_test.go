@@ -44,6 +44,7 @@ func TestLearnProposesTheLeast(t *testing.T) {
 	}{
 		{script: "cat README", effect: profiles.Read},
 		{script: "echo >new", effect: profiles.Write},
+		{script: "cp /bin/echo /tmp/built-inside && /tmp/built-inside", effect: profiles.Read},
 		{script: "echo >new && rm new", effect: profiles.Write},
 		{script: "cat ../data/input && cat ~/notes/todo ~/.config/tool/settings", readOnly: "@/data/input @/home/.config/tool/settings @/home/notes/todo", effect: profiles.Read},
 		{script: "cat @/data/input; test -e @/data/other; true", readOnly: "@/data/input", effect: profiles.Read},
