@@ -61,7 +61,7 @@ func readIgnoreFile(path string) (list ignoreList, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for number, line := range strings.Split(text, "\n") {
+	for number, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}

@@ -254,7 +254,9 @@ func (j *judgement) spawn(program, args []origin) {
 	default:
 		j.report(report.SpawnDynamicFile, program)
 		for _, o := range args {
-			if _, worse := j.seen[findingKey{report.SpawnDynamicFile, o.blame.site}]; !worse {
+			// Beside the worse finding, this one adds something only if it alone is reachable.
+			worse, found := j.seen[findingKey{report.SpawnDynamicFile, o.blame.site}]
+			if !found || o.kind == toolInput && j.findings[worse].Path == nil {
 				j.add(report.SpawnDynamicArgs, o)
 			}
 		}

@@ -42,8 +42,12 @@ func (l *lowerer) helper(call *ir.Node, end uint32) *ir.Node {
 		name = "Object." + name
 	}
 	switch {
-	case name == "__awaiter":
-		return l.Callback(call, args[len(args)-1])
+	case (name == "__awaiter" || name == "__async") && len(args) > 2:
+		call.Kids = call.Kids[:1] // or the helper's own code would be a caller too
+		return l.Callback(call, args[len(args)-1], l.spread(args[1])...)
+	case name == "_asyncToGenerator":
+		call.Kids = call.Kids[:1]
+		return args[0]
 	case name == "Promise":
 		var resolved *ir.Node
 		l.Callback(call, args[0], l.Function(call.Pos, "resolve", func() { resolved = l.Param(call.Pos, ir.Parameter{}) }))
@@ -116,12 +120,16 @@ func (l *lowerer) builtinMethod(call *ir.Node, end uint32) *ir.Node {
 		return l.Node(ir.Either, call.Pos, call, l.Call(call.Pos, append([]*ir.Node{receiver}, args[1:]...)...))
 	case "apply":
 		if len(args) == 2 {
-			direct := []*ir.Node{receiver, l.Node(ir.Spread, call.Pos, args[1])}
-			if args[1].Op == ir.List {
-				direct = append(direct[:1], args[1].Kids...)
-			}
-			return l.Node(ir.Either, call.Pos, call, l.Call(call.Pos, direct...))
+			return l.Node(ir.Either, call.Pos, call, l.Call(call.Pos, append([]*ir.Node{receiver}, l.spread(args[1])...)...))
 		}
 	}
 	return nil
+}
+
+// spread returns the arguments that a list stands for.
+func (l *lowerer) spread(list *ir.Node) []*ir.Node {
+	if list.Op == ir.List {
+		return list.Kids
+	}
+	return []*ir.Node{l.Node(ir.Spread, list.Pos, list)}
 }

@@ -9,6 +9,9 @@ func (l *lowerer) expr(n syntax.Node) *ir.Node {
 	pos := n.Start()
 	switch n.Kind() {
 	case "identifier":
+		if n.Text() == "arguments" && l.Func.Outer != nil {
+			return l.arguments(pos)
+		}
 		return l.Name(pos, n.Text())
 	case "import":
 		return l.Text(ir.Name, pos, "import")

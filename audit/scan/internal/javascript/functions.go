@@ -63,6 +63,27 @@ func (l *lowerer) parameter(n syntax.Node) {
 	}
 }
 
+// arguments returns the list of all that the function is called with.
+func (l *lowerer) arguments(pos uint32) *ir.Node {
+	if params := l.Func.Params; len(params) == 0 || !params[len(params)-1].Rest {
+		l.Param(pos, ir.Parameter{Rest: true})
+	}
+	if len(l.Func.Params) > maxListedArguments {
+		return l.Node(ir.Unknown, pos)
+	}
+	list := l.Node(ir.List, pos)
+	for _, param := range l.Func.Params {
+		if param.Rest {
+			list.Kids = append(list.Kids, l.Node(ir.Spread, pos, param.Value))
+		} else {
+			list.Kids = append(list.Kids, param.Value)
+		}
+	}
+	return list
+}
+
+const maxListedArguments = 32
+
 func (l *lowerer) classOf(n syntax.Node) *ir.Node {
 	class := l.Class(n.Start())
 	for child := range n.Children {
