@@ -3,8 +3,8 @@
 PROGRAMS := $(notdir $(wildcard cmd/*))
 # The net and os/user packages must not call the C library in a static program.
 STATIC := -trimpath -tags seccomp,netgo,osusergo -ldflags '-s -w -linkmode external -extldflags -static'
-PURE_GO := ./nsjail/... ./seccomp ./profiles ./audit/journal ./cmd/spawnguard $(if $(wildcard guard),./guard/...)
-GUEST_TESTS := $(wildcard ./test/cgroup ./test/neighbours ./test/confinement ./test/systemd ./test/apparmor)
+PURE_GO := ./nsjail/... ./seccomp ./profiles ./audit/journal ./guard/... ./mcp/... ./cmd/spawnguard ./cmd/spawnguard-mcp
+GUEST_TESTS := ./test/cgroup ./test/neighbours ./test/confinement ./test/systemd ./test/apparmor
 PREFIX ?= /usr/local
 
 export PATH := $(CURDIR)/.cache/bin:$(PATH):/usr/sbin:/sbin
@@ -13,9 +13,11 @@ WITH_PROGRAMS := hack/with-programs.sh
 .NOTPARALLEL:
 .PHONY: build install deps lint cross test test-host test-race test-other-user test-guest bench soak dist clean
 
+# The programs that start sandboxes link no C library, which would slow each launch.
 build:
 	@hack/deps.sh build
-	CGO_ENABLED=1 go build $(STATIC) -o bin/ ./cmd/...
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o bin/ ./cmd/spawnguard ./cmd/spawnguard-mcp
+	CGO_ENABLED=1 go build $(STATIC) -o bin/ ./cmd/spawnguard-scan
 
 # Builds nothing, so that it can run under sudo.
 install:

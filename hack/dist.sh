@@ -49,8 +49,8 @@ cat "$work/copyright" - >"$share/doc/spawnguard/copyright" <<END
 
 ---- The GNU C Library and libseccomp
 
-Both are linked statically, under the GNU Lesser General Public License 2.1.
-Running make in spawnguard's source links the programs with other versions.
+spawnguard-scan links both statically, under the GNU Lesser General Public License 2.1.
+Running make in spawnguard's source links it with other versions.
 END
 
 pack() {

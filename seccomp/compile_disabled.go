@@ -2,8 +2,11 @@
 
 package seccomp
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 func compile([]byte) (Filter, error) {
-	return nil, errors.New("this build cannot compile seccomp profiles: install libseccomp-dev and build with make, or with -tags seccomp")
+	return nil, fmt.Errorf("%w: this build has no libseccomp; build with make, or with -tags seccomp", errors.ErrUnsupported)
 }

@@ -11,5 +11,5 @@ const MaxProfileBytes = 1 << 20
 
 // Compile turns a Docker or OCI seccomp profile into a filter for a process with
 // no capabilities. Comments and trailing commas are accepted. It needs libseccomp
-// and the build tag "seccomp"; without the tag it returns an error that says so.
+// and the build tag "seccomp"; without the tag its error is [errors.ErrUnsupported].
 func Compile(profileJSON []byte) (Filter, error) { return compile(profileJSON) }

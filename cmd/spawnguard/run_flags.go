@@ -142,5 +142,5 @@ func readSeccompProfile(path string) (seccomp.Filter, error) {
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}
-	return seccomp.Compile(profile)
+	return compileSeccompProfile(profile)
 }

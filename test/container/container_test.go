@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 	if err := os.Setenv("CGO_ENABLED", "0"); err != nil {
 		panic(err)
 	}
-	testbed.Main(m, "spawnguard")
+	testbed.Main(m, "spawnguard", "spawnguard-mcp")
 }
 
 // A container is a runc bundle. Its image holds spawnguard, a static busybox as

@@ -1,7 +1,6 @@
 package container
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -10,9 +9,6 @@ import (
 )
 
 func TestKubernetesServer(t *testing.T) {
-	if _, err := os.Stat(testbed.Program("spawnguard-mcp")); err != nil {
-		testbed.Unavailable(t, "needs the static server: make test")
-	}
 	c := newContainer(t, options{uid: 65534, readOnly: true})
 	c.restrictAsPod("/state", "/tmp")
 	c.install("spawnguard-mcp", testbed.Program("spawnguard-mcp"))

@@ -2,11 +2,14 @@ package packages
 
 import (
 	"debug/elf"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	docker "github.com/moby/profiles/seccomp"
 
 	"github.com/spawnguard/spawnguard/internal/version"
 	"github.com/spawnguard/spawnguard/test/internal/testbed"
@@ -52,6 +55,36 @@ func checkMainJobs(t *testing.T, bin string) {
 	}
 }
 
+// runWithProfile runs "mkdir made" under a seccomp profile.
+func runWithProfile(t *testing.T, bin, profile string) testbed.Result {
+	cmd := exec.Command(filepath.Join(bin, "spawnguard"), "run", "--seccomp-profile", "profile.json", "--", "mkdir", "made")
+	cmd.Dir, cmd.Env = t.TempDir(), []string{"PATH=/usr/bin:/bin"}
+	testbed.WriteFile(t, filepath.Join(cmd.Dir, "profile.json"), profile, 0o644)
+	return testbed.Run(t, cmd)
+}
+
+const allowAll = `{"defaultAction": "SCMP_ACT_ALLOW"}`
+
+func checkSeccompProfiles(t *testing.T, bin string) {
+	t.Helper()
+	dockerDefault, err := json.Marshal(docker.DefaultProfile())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		profile, stderr string
+		status          int
+	}{
+		{string(dockerDefault), "", 0},
+		{`{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["mkdir", "mkdirat"], "action": "SCMP_ACT_ERRNO"}]}`, "not permitted", 1},
+		{`{"defaultAction": "ALLOW"}`, `profile.json: defaultAction: unknown action "ALLOW"`, 125},
+	} {
+		if result := runWithProfile(t, bin, c.profile); result.Status != c.status || !strings.Contains(result.Stderr, c.stderr) {
+			t.Errorf("%.80s: %+v", c.profile, result)
+		}
+	}
+}
+
 func checkStatic(t *testing.T, path string, machine elf.Machine) {
 	t.Helper()
 	file, err := elf.Open(path)
@@ -68,6 +101,9 @@ func TestGoInstall(t *testing.T) {
 	bin := t.TempDir()
 	build(t, "env", "GOBIN="+bin, "go", "install", "./cmd/...")
 	checkMainJobs(t, bin)
+	if result := runWithProfile(t, bin, allowAll); result.Status != 125 || !strings.Contains(result.Stderr, "build with make") {
+		t.Errorf("without libseccomp: %+v", result)
+	}
 
 	if err := os.Remove(filepath.Join(bin, "spawnguard-scan")); err != nil {
 		t.Fatal(err)
@@ -93,6 +129,7 @@ func TestDist(t *testing.T) {
 			checkStatic(t, filepath.Join(unpacked, "usr/bin", name), elf.EM_X86_64)
 		}
 		checkMainJobs(t, filepath.Join(unpacked, "usr/bin"))
+		checkSeccompProfiles(t, filepath.Join(unpacked, "usr/bin"))
 
 		share := filepath.Join(unpacked, "usr/share")
 		for page, want := range map[string]string{"spawnguard": "doctor", "spawnguard-run": "--allow-host", "spawnguard-mcp": "--root"} {
