@@ -23,10 +23,15 @@ func realTool(t *testing.T, name string) string {
 }
 
 func TestNvm(t *testing.T) {
-	p := newProject(t, "node", "npm")
+	p := newProject(t, "node")
+	// As nvm installs it. A distribution's npm leaves its dependencies elsewhere.
+	npm, _ := filepath.Abs("node_modules/npm")
+	if !exists(npm) {
+		testbed.Unavailable(t, "%s is missing; make test installs it", npm)
+	}
 	const version = ".nvm/versions/node/v20.0.0"
 	p.outside("mkdir -p ~/" + version + " && cd ~/" + version + " && mkdir -p bin lib/node_modules && cp " + realTool(t, "node") + " bin/node" +
-		" && cp -r " + filepath.Dir(filepath.Dir(realTool(t, "npm"))) + " lib/node_modules/npm && ln -s ../lib/node_modules/npm/bin/npm-cli.js bin/npm")
+		" && cp -r " + npm + " lib/node_modules/npm && ln -s ../lib/node_modules/npm/bin/npm-cli.js bin/npm")
 	p.setPath(version + "/bin")
 	p.writeNodeProject()
 	p.both("checked by "+p.home+"/"+version+"/bin/node", "npm", "test")
