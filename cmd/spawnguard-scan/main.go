@@ -48,6 +48,6 @@ func main() {
 func putOffCollection() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(5000) // of the 4 MiB that the heap starts with
-		runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, 70)
+		runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, 100)
 	}
 }
