@@ -4,7 +4,7 @@ PROGRAMS := $(notdir $(wildcard cmd/*))
 # The net and os/user packages must not call the C library in a static program.
 STATIC := -trimpath -tags seccomp,netgo,osusergo -ldflags '-s -w -linkmode external -extldflags -static'
 PURE_GO := ./nsjail/... ./seccomp ./profiles ./audit/journal ./guard/... ./mcp/... ./cmd/spawnguard ./cmd/spawnguard-mcp
-GUEST_TESTS := ./test/cgroup ./test/neighbours ./test/confinement ./test/systemd ./test/apparmor
+GUEST_TESTS := ./test/confinement ./test/cgroup ./test/neighbours ./test/systemd ./test/apparmor
 PREFIX ?= /usr/local
 
 export PATH := $(CURDIR)/.cache/bin:$(PATH):/usr/sbin:/sbin
@@ -52,7 +52,7 @@ test-race: deps build
 	$(WITH_PROGRAMS) go test -count=1 -race $$(go list ./... | grep -v -e /test/ -e /hack/)
 
 test-guest: deps build
-	CGO_ENABLED=0 go test -count=1 -p 1 -tags guest -exec $(CURDIR)/hack/vm/run.sh $(GUEST_TESTS) $(TESTFLAGS)
+	CGO_ENABLED=0 go test -count=1 -timeout 20m -tags guest -exec $(CURDIR)/hack/vm/run.sh $(GUEST_TESTS) $(TESTFLAGS)
 
 bench: build
 	@hack/deps.sh bench

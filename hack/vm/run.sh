@@ -42,6 +42,7 @@ printf '%s\n' root:x:0: nogroup:x:65534: >"$root/etc/group"
 echo '127.0.0.1 localhost' >"$root/etc/hosts"
 
 add_module overlay
+add_module loop
 
 install "$1" "$root/tests/binary"
 [[ ! -d testdata ]] || cp -r testdata "$root/tests/"
@@ -54,11 +55,12 @@ install /bin/busybox "$work/initramfs/"
 chmod -R a+rX "$root"
 (cd "$work/initramfs" && find . | cpio --quiet -o -H newc -R 0:0 >../initrd)
 
-# The tests write to the second serial port, apart from the kernel's messages.
-timeout --foreground 600 qemu-system-x86_64 -accel tcg -m 1024 -smp 2 -display none -monitor none -no-reboot -nic none \
+# The tests write to the second serial port, apart from the kernel's messages. The
+# hardening that is turned off only makes emulation slow.
+timeout --foreground 1200 qemu-system-x86_64 -accel tcg -m 1024 -smp 2 -display none -monitor none -no-reboot -nic none \
 	-serial "file:$work/console" -serial "file:$work/output" \
 	-kernel "$checkout"/.cache/kernel/boot/vmlinuz-* -initrd "$work/initrd" \
-	-append 'console=ttyS0 quiet panic=-1 no_timer_check' </dev/null || true
+	-append 'console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable mitigations=off init_on_alloc=0 norandmaps' </dev/null || true
 tr -d '\r' <"$work/output"
 if ! grep -q '^guest: passed' "$work/output"; then
 	echo "The guest's console ended with:"
