@@ -129,6 +129,12 @@ func (c *call) attempt(l *layout, pool *Pool, warn func(string)) (err error) {
 func (c *call) exec() error {
 	s := c.sandbox
 	dir, moved := s.places(c.env)
+	if s.view.Unshared != "" {
+		c.program = absolute(s.view.Unshared, c.program)
+	}
+	if err := c.streams.shieldStdin(s.view); err != nil {
+		return err
+	}
 	command := &launch.Command{
 		Path:        c.program,
 		Args:        c.args,
@@ -160,8 +166,8 @@ func (c *call) exec() error {
 	}
 
 	// Armed first, because opening a redirection can block for ever.
-	c.arm()
 	c.started = time.Now()
+	c.arm()
 	err := s.init.Exec(command)
 	if err != nil {
 		c.disarm()
@@ -179,6 +185,9 @@ func (c *call) arm() {
 	if c.limits.Timeout > 0 {
 		timer := time.AfterFunc(c.limits.Timeout, func() { c.end(ErrTimeout) })
 		c.disarm = func() { stopWatching(); timer.Stop() }
+		if c.signals != nil || c.streams.relay != nil {
+			c.sandbox.init.KillAfter(c.limits.Timeout) // job control may stop this process
+		}
 	}
 }
 

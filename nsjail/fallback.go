@@ -119,6 +119,9 @@ func (s *sandbox) warnings(require []Layer) (lines []string) {
 	if dir := s.view.Unshared; dir != "" {
 		lines = append(lines, fmt.Sprintf("%s is not shared unless named, so the command starts in an empty home; use --ro %[1]s or --rw %[1]s", dir))
 	}
+	if s.has(Namespaces) && s.missing[missingProtectedPaths] != "" {
+		lines = append(lines, "protected paths: "+s.missing[missingProtectedPaths])
+	}
 	if reason, weaker := s.missing[string(Namespaces)]; weaker && len(require) == 0 {
 		names := strings.Join(slices.Sorted(maps.Keys(s.missing)), ", ")
 		lines = append(lines, fmt.Sprintf("running without namespaces (%s); missing: %s; --require landlock,seccomp accepts this silently", reason, names))

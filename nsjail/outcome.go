@@ -18,7 +18,11 @@ import (
 func (c *call) supervise() {
 	s := c.sandbox
 	exit, reported := c.awaitExit()
-	c.report.DurationMs = milliseconds(time.Since(c.started))
+	elapsed := time.Since(c.started)
+	c.report.DurationMs = milliseconds(elapsed)
+	if timeout := c.limits.Timeout; timeout > 0 && elapsed >= timeout && exit.Number == uint64(unix.SIGKILL) {
+		c.end(ErrTimeout) // init's timer was first
+	}
 	c.disarm()
 	c.signals.stop()
 	c.network.close()
@@ -44,7 +48,7 @@ func (c *call) supervise() {
 	c.reportAppeared()
 
 	cause := c.endedBy()
-	c.report.TimedOut = cause == ErrTimeout //nolint:errorlint // set by arm, never wrapped
+	c.report.TimedOut = cause == ErrTimeout
 	if cause == nil && c.report.ExitCode != 0 {
 		cause = &ExitError{&c.report}
 	}
@@ -74,7 +78,7 @@ func (c *call) awaitExit() (exit plan.Message, reported bool) {
 		case plan.Reguarded:
 			c.flag(message.Text, "was replaced from outside during the run and is guarded again; it was open to the command for a moment")
 		case plan.GuardLost:
-			c.flag(message.Text, "was replaced from outside and could not be guarded again, so the run was ended; check it, then run again")
+			c.flag(message.Text, "was replaced from outside and could not be guarded again, so the run was ended; check its content and its hard links")
 		default:
 		}
 	}

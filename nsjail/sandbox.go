@@ -105,6 +105,11 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 		return nil, err
 	}
 	b.plan.GitRedirects = s.view.GitRedirects
+	// Root could leave the host's other users a way to root. They cannot enter a
+	// stage, and apply drops the bit.
+	if b.runsAsRoot() && s.view.Writes() && s.stage == nil && s.has(Seccomp) {
+		b.addFilter(seccomp.NoSetuid.Filter())
+	}
 	for _, file := range b.streamFiles {
 		b.plan.Landlock.Rules = append(b.plan.Landlock.Rules, plan.Rule{File: b.attach(file.fd), Access: file.access})
 	}
@@ -112,6 +117,13 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+func (b *builder) runsAsRoot() bool {
+	if b.user != nil {
+		return b.user.UID == 0
+	}
+	return unix.Geteuid() == 0
 }
 
 func (b *builder) namespaces() uint64 {
@@ -249,6 +261,9 @@ func (b *builder) planNamespaces(v *view.View) (err error) {
 	}
 	if v.Unsearched != "" {
 		s.missing[missingProtectedPaths] = fmt.Sprintf("only the first %d directories of %s were searched for them; share less", view.SearchDirectories, v.Unsearched)
+	}
+	if len(v.Aliased) > 0 {
+		s.missing[missingProtectedPaths] = v.Aliased[0] + " has another hard link, through which it may be written; replace it with a copy"
 	}
 	return nil
 }

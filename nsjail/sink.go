@@ -17,6 +17,7 @@ type sink struct {
 	limit, written int64
 	cause          error // for passing the limit
 	keepTail       bool
+	shared         bool // the other stream has the same writer
 	lossy          bool // a failure to write is not the call's failure
 }
 
@@ -34,15 +35,19 @@ func (k *sink) Write(data []byte) (int, error) {
 		return len(data), nil
 	}
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if k.keepTail {
 		latest := allowed[max(0, len(allowed)-tailSize):]
+		s.mu.Lock()
 		s.tail = append(s.tail[max(0, len(s.tail)+len(latest)-tailSize):], latest...)
+		s.mu.Unlock()
+	}
+	if k.shared {
+		s.writing.Lock()
+		defer s.writing.Unlock()
 	}
 	_, err := k.to.Write(allowed)
-	if err != nil && s.err == nil && !k.lossy && !errors.Is(err, unix.EPIPE) {
-		s.err = err
+	if err != nil && !k.lossy && !errors.Is(err, unix.EPIPE) {
+		s.fail(err)
 	}
 	return len(data), err
 }

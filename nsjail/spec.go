@@ -14,8 +14,8 @@ import (
 // paths nest, the more specific one wins; where they are equal, the tighter.
 type Spec struct {
 	// Dir is the working directory; empty means the caller's. It is shared
-	// writable, unless it is / or holds the home directory, or it is set and
-	// lies in a path named below, whose access it then keeps.
+	// writable, unless it is /, /tmp, a home or a system directory, or it is set
+	// and lies in a path named below, whose access it then keeps.
 	Dir string
 	// NamedOnly shares no working directory, enclosing repository or program
 	// file that the Spec does not name. With an empty Dir, the command then

@@ -2,6 +2,7 @@ package nsjail
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"reflect"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/terminal"
+	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 )
 
 // ownTerminal stands in streams.files for the sandbox's terminal.
@@ -29,12 +31,13 @@ type streamFile struct {
 
 // streams connects a command's descriptors to the caller's readers and writers.
 type streams struct {
-	files    []int
-	reopened []streamFile
-	theirs   []int // pipe ends to close once the command has them
-	ours     []*os.File
-	copiers  []func()
-	overflow func(cause error)
+	files     []int
+	reopened  []streamFile
+	stdinFile *os.File // if handed over, and reachable by a path
+	theirs    []int    // pipe ends to close once the command has them
+	ours      []*os.File
+	copiers   []func()
+	overflow  func(cause error)
 
 	relay      *terminal.Relay
 	relaying   bool
@@ -42,7 +45,9 @@ type streams struct {
 	outputs    sync.WaitGroup
 	stdinEnded chan struct{}
 
-	mu   sync.Mutex // serialises writes, since two streams may share a writer
+	writing sync.Mutex // held to write to a writer that both streams share
+
+	mu   sync.Mutex
 	tail []byte
 	err  error
 }
@@ -59,10 +64,14 @@ func (s *streams) open(c *Cmd, limits Limits) error {
 			return err
 		}
 	}
-	merged := sameWriter(c.Stdout, c.Stderr) && limits.StdoutBytes == 0 && limits.StderrBytes == 0
+	if len(s.reopened) > 0 || stdin != nil && isDirectory(stdin) {
+		s.stdinFile = stdin
+	}
+	shared := sameWriter(c.Stdout, c.Stderr)
+	merged := shared && limits.StdoutBytes == 0 && limits.StderrBytes == 0
 	for i, out := range []sink{
-		{to: c.Stdout, limit: limits.StdoutBytes, cause: ErrStdoutLimit, keepTail: merged},
-		{to: c.Stderr, limit: limits.StderrBytes, cause: ErrStderrLimit, keepTail: true},
+		{to: c.Stdout, limit: limits.StdoutBytes, cause: ErrStdoutLimit, keepTail: merged, shared: shared},
+		{to: c.Stderr, limit: limits.StderrBytes, cause: ErrStderrLimit, keepTail: true, shared: shared},
 	} {
 		number := i + 1
 		file, _ := out.to.(*os.File)
@@ -83,6 +92,28 @@ func (s *streams) open(c *Cmd, limits Limits) error {
 		}
 	}
 	return nil
+}
+
+func isDirectory(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.IsDir()
+}
+
+// shieldStdin passes on the content of a file, in place of its descriptor, where
+// that would lead round the mount which guards it, as /dev/stdin.
+func (s *streams) shieldStdin(v *view.View) error {
+	file := s.stdinFile
+	if file == nil {
+		return nil
+	}
+	s.stdinFile = nil
+	if isDirectory(file) {
+		return errors.New("standard input is a directory")
+	}
+	if name, err := os.Readlink(fmt.Sprint("/proc/self/fd/", file.Fd())); err == nil && !v.Shields(name) {
+		return nil
+	}
+	return s.pipeIn(file)
 }
 
 func sameWriter(a, b io.Writer) bool { return a != nil && reflect.ValueOf(a).Comparable() && a == b }

@@ -30,6 +30,8 @@ const (
 	// NoHostProcesses refuses System V IPC and POSIX message queues, and changes
 	// to limits, priority or scheduling unless they name the caller as pid 0.
 	NoHostProcesses
+	// NoSetuid refuses to give a file the set-user-ID bit. openat2 gets ENOSYS.
+	NoSetuid
 )
 
 // Filter returns the restriction's filter. It panics if r is none of the constants.
@@ -41,5 +43,6 @@ func (r Restriction) Filter() Filter {
 		NoTruncate:      noTruncateProgram,
 		NoMemfd:         noMemfdProgram,
 		NoHostProcesses: noHostProcessesProgram,
+		NoSetuid:        noSetuidProgram,
 	}[r])
 }

@@ -17,4 +17,6 @@ var (
 	noMemfdProgram string
 	//go:embed bpf/amd64/no-host-processes.bpf
 	noHostProcessesProgram string
+	//go:embed bpf/amd64/no-setuid.bpf
+	noSetuidProgram string
 )

@@ -17,4 +17,6 @@ var (
 	noMemfdProgram string
 	//go:embed bpf/arm64/no-host-processes.bpf
 	noHostProcessesProgram string
+	//go:embed bpf/arm64/no-setuid.bpf
+	noSetuidProgram string
 )

@@ -31,7 +31,9 @@ func openReport(path string) (_ *reportFile, err error) {
 	switch {
 	case statErr == nil && info.IsDir():
 		err = unix.EISDIR
-	case statErr == nil && (info.Mode()&os.ModeNamedPipe != 0 || !info.Mode().IsRegular() && (strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/"))):
+	case statErr == nil && info.Mode()&os.ModeNamedPipe != 0:
+		r.stream, err = os.OpenFile(path, os.O_RDWR, 0) // which does not wait for a reader
+	case statErr == nil && !info.Mode().IsRegular() && (strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/")):
 		r.stream, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	default:
 		if err = unix.Access(filepath.Dir(path), unix.W_OK); err == nil {

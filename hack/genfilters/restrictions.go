@@ -42,6 +42,14 @@ func restrictionTables() []table {
 		{name: "no-memfd", otherwise: allow, rules: []rule{
 			{verdict: absent, calls: "memfd_create memfd_secret"},
 		}},
+		{name: "no-setuid", otherwise: allow, rules: []rule{
+			{verdict: allow, calls: "chmod fchmod creat mknod", unless: setsUID(1)},
+			{verdict: allow, calls: "fchmodat fchmodat2 mknodat", unless: setsUID(2)},
+			{verdict: allow, calls: "open", unless: createsSetUID(1)},
+			{verdict: allow, calls: "openat", unless: createsSetUID(2)},
+			{verdict: absent, calls: "openat2"},
+			noIOUring,
+		}},
 		{name: "no-host-processes", otherwise: allow, rules: []rule{
 			{verdict: refuse, calls: ipcCalls},
 			// With no new limit it only reads.
@@ -77,4 +85,13 @@ func truncatesWithoutWriting(index uint) []match {
 		{{index, mask, unix.O_TRUNC | unix.O_RDONLY}},
 		{{index, mask, unix.O_TRUNC | unix.O_ACCMODE}},
 	}
+}
+
+func setsUID(mode uint) []match { return []match{{{mode, unix.S_ISUID, unix.S_ISUID}}} }
+
+// createsSetUID looks at the mode only where open does: elsewhere it is garbage.
+func createsSetUID(flags uint) []match {
+	const unnamed = unix.O_TMPFILE &^ unix.O_DIRECTORY
+	mode := setsUID(flags + 1)[0][0]
+	return []match{{{flags, unix.O_CREAT, unix.O_CREAT}, mode}, {{flags, unnamed, unnamed}, mode}}
 }

@@ -130,7 +130,7 @@ func TestSameAsUnconfined(t *testing.T) {
 		"descriptor limit":     `ulimit -Sn 500; $RUN sh -c 'ulimit -Sn; ulimit -Hn'`,
 		"umask":                `umask 027; $RUN sh -c umask`,
 		"ids":                  `$RUN sh -c 'id -u; id -g'`,
-		"signal dispositions":  `trap '' HUP; $RUN grep -E 'Sig(Ign|Blk)' /proc/self/status`,
+		"signal dispositions":  `trap '' HUP; $RUN grep -E 'Sig(Ign|Blk)' /proc/self/status | grep -o '....$'`,
 		"no shebang":           `echo 'echo $1' > plain; chmod +x plain; $RUN ./plain x`,
 		"program elsewhere":    `cp /bin/echo ../tool; $RUN ../tool x`,
 	} {

@@ -115,7 +115,7 @@ func TestJobControlInside(t *testing.T) {
 	c := newConsole(t)
 	c.enter(`$SG run --env 'PS1=in''ner> ' -- bash --norc --noediting -i`).see("inner> ")
 	c.enter(`sh -c 'echo up$((1+1)); exec sleep 300'`).see("up2").press("\x1a").see("Stopped").see("inner> ")
-	c.enter("kill -9 %1; wait; exit 5").see("outer> ").enter("echo status$?").see("status5")
+	c.enter("kill -9 %1; while kill -0 %1; do sleep 0.01; done 2>/dev/null; jobs; exit 5").see("outer> ").enter("echo status$?").see("status5")
 }
 
 func TestWindowSizeFollows(t *testing.T) {
@@ -147,4 +147,16 @@ func TestCommandCannotTypeIntoATerminal(t *testing.T) {
 		c.enter(inject).see("errno0").see("outer> ")
 	}
 	c.enter("$SG run -- " + inject).see("errno1\r\n")
+}
+
+func TestScriptWithoutShebangGetsTheKeyboard(t *testing.T) {
+	c := newConsole(t)
+	testbed.WriteFile(t, "plain", "echo up$((1+1)); read x; echo got$x", 0o755)
+	c.enter("$SG run -- ./plain").see("up2").enter("it").see("gotit")
+}
+
+func TestTimeoutHoldsWhileTheLauncherIsStopped(t *testing.T) {
+	c := newConsole(t)
+	c.enter(`$SG run --timeout 3s -- flock -o lock sh -c 'kill -TSTP 0; sleep 300'`).see("Stopped").see("outer> ")
+	c.enter("flock lock echo free$((1+1))").see("free2").enter("fg; echo status$?").see("status124")
 }

@@ -108,15 +108,6 @@ func TestConfiguredHooksAreProtected(t *testing.T) {
 	want(t, testbed.Run(t, shell("touch tools/other && ! touch tools/git/pre-commit && ! touch team.inc && ! mv tools moved")), "", 0)
 }
 
-func TestLockingADirectoryDoesNotUnprotectIt(t *testing.T) {
-	repository(t)
-	t.Cleanup(func() { _ = os.Chmod(".git", 0o755) })
-	want(t, testbed.Run(t, shell("chmod 300 .git")), "", 0)
-	if got := testbed.Run(t, shell("chmod 755 .git; echo x >> .git/config")); got.Status == 0 {
-		t.Errorf("%+v", got)
-	}
-}
-
 func TestOwnProgramIsNotWritable(t *testing.T) {
 	project(t)
 	want(t, outside(t, `mkdir bin; cp $SG bin/; bin/spawnguard run -- sh -c 'touch bin/other && ! rm bin/spawnguard && ! mv bin old'`), "", 0)

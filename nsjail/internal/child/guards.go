@@ -62,7 +62,7 @@ func (s *sandbox) checkGuards() bool {
 		if !m.Guard || !isUnguarded(m.Target) {
 			continue
 		}
-		if err := s.mount(m, s.root); err != nil || (m.Kind == plan.Rebind && staysOpenForWriting(m.Target)) {
+		if err := s.mount(m, s.root); err != nil || (m.Kind == plan.Rebind && mayStillBeWritten(m.Target)) {
 			s.tell(plan.Message{Kind: plan.GuardLost, Text: m.Target})
 			return false
 		}
@@ -77,15 +77,19 @@ func isUnguarded(name string) bool {
 	return err == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0
 }
 
-// staysOpenForWriting reports a file that the command may have opened while its
-// guard was down. A read lease is refused while anyone has it open for writing;
-// the host's own writer gets a moment to finish.
-func staysOpenForWriting(name string) bool {
+// mayStillBeWritten reports a file that the command may have linked or opened
+// while its guard was down. A read lease is refused while anyone has it open for
+// writing; the host's own writer gets a moment to finish.
+func mayStillBeWritten(name string) bool {
 	fd, err := unix.Open(name, unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false
 	}
 	defer closeAll(fd)
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Nlink > 1 {
+		return true
+	}
 	for range 20 {
 		if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK); !errors.Is(err, unix.EAGAIN) {
 			return false

@@ -2,6 +2,7 @@ package child
 
 import (
 	"errors"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -129,6 +130,12 @@ func (s *sandbox) obey() bool {
 		s.signalAll(signal)
 	case plan.GiveTerminal:
 		_ = s.giveTerminal()
+	case plan.KillAfter:
+		time.AfterFunc(time.Duration(request.Number), func() {
+			s.acting.Lock()
+			defer s.acting.Unlock()
+			s.killEverything()
+		})
 	case plan.OpenSocket:
 		var sockets []int
 		if socket, err := loopbackSocket(); err == nil {

@@ -158,6 +158,8 @@ const (
 	GiveTerminal
 	// OpenSocket asks for a TCP socket of the sandbox's network.
 	OpenSocket
+	// KillAfter has init kill everything in Number nanoseconds.
+	KillAfter
 )
 
 // A Message is all that passes after the Plan.

@@ -25,6 +25,8 @@ const addressTag Arg = 1 << 62
 func (a Arg) isAddress() bool { return a >= addressTag }
 
 // A step is one system call as the assembly reads it.
+//
+//nolint:unused // the fields are read there
 type step struct {
 	args      [6]uint64
 	trap      uint64

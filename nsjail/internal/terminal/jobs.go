@@ -22,6 +22,7 @@ func (r *Relay) Stopped(signal unix.Signal) {
 	if !wantsKeyboard {
 		signal = unix.SIGTSTP
 	}
+	r.showOutput() // an editor has just put the screen back
 	r.restore()
 	// Only the user's own Ctrl-Z stops the rest of the caller's job.
 	suspend(r.sandbox, signal, r.typedSuspend.Swap(false), func() {
@@ -36,7 +37,6 @@ func (r *Relay) Stopped(signal unix.Signal) {
 func Suspend(sandbox Sandbox) { suspend(sandbox, unix.SIGTSTP, false, func() {}) }
 
 func suspend(sandbox Sandbox, signal unix.Signal, wholeJob bool, resumed func()) {
-	// Nothing may run on while the launcher, which keeps the timeout, does not.
 	_ = sandbox.Request(plan.SignalAll, unix.SIGSTOP)
 	stopSelf(signal, wholeJob)
 	resumed()

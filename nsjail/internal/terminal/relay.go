@@ -39,6 +39,8 @@ type Relay struct {
 	isStdin bool // outer is the command's standard input
 	master  int
 	sandbox Sandbox
+	screen  io.Writer
+	showing sync.Mutex
 
 	wake         int // an eventfd that interrupts the input loop
 	resized      chan os.Signal
@@ -73,7 +75,8 @@ func (r *Relay) inForeground() bool {
 // Start begins relaying, and owns master from then on. The command's output goes
 // to screen.
 func (r *Relay) Start(master int, screen io.Writer, sandbox Sandbox) (err error) {
-	r.master, r.sandbox = master, sandbox
+	r.master, r.screen, r.sandbox = master, screen, sandbox
+	r.closing.Store(false) // a relay may serve a second attempt
 	if r.wake, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
 		_ = unix.Close(master)
 		return err
@@ -86,7 +89,7 @@ func (r *Relay) Start(master int, screen io.Writer, sandbox Sandbox) (err error)
 	if r.Foreground {
 		r.takeKeyboard()
 	}
-	r.loops.Go(func() { r.copyOutput(screen) })
+	r.loops.Go(r.copyOutput)
 	r.loops.Go(r.copyInput)
 	r.loops.Go(func() {
 		for range r.resized {
@@ -207,19 +210,26 @@ func poll(fd int, events int16, wake, timeoutMs int) int16 {
 }
 
 // copyOutput ends when nothing holds the sandbox's end any more.
-func (r *Relay) copyOutput(screen io.Writer) {
-	buffer := make([]byte, 32<<10)
-	for {
-		n, err := unix.Read(r.master, buffer)
-		switch {
-		case n > 0:
-			_, _ = screen.Write(buffer[:n]) // the command must not block on a terminal that has gone
-		case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
-			poll(r.master, unix.POLLIN, -1, -1)
-		default:
-			return
-		}
+func (r *Relay) copyOutput() {
+	for r.showOutput() {
+		poll(r.master, unix.POLLIN, -1, -1)
 	}
+}
+
+// showOutput passes on what the command has written, up to more than a terminal
+// holds, and reports whether more can come.
+func (r *Relay) showOutput() bool {
+	r.showing.Lock()
+	defer r.showing.Unlock()
+	var buffer [4096]byte
+	for range 64 {
+		n, err := unix.Read(r.master, buffer[:])
+		if n <= 0 {
+			return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR)
+		}
+		_, _ = r.screen.Write(buffer[:n]) // the command must not block on a terminal that has gone
+	}
+	return true
 }
 
 func (r *Relay) copyInput() {

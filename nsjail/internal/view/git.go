@@ -27,11 +27,7 @@ func (v *View) addGitDirectories() {
 // reach and names this work tree in return.
 func (v *View) confirmedGitDirectory(workTree string) (resolved, bool) {
 	gitFile := child(workTree, ".git")
-	name, isLink := strings.CutPrefix(v.firstLine(gitFile), "gitdir: ")
-	if !isLink {
-		return resolved{}, false
-	}
-	dir, err := v.files.resolveIn(workTree, name)
+	dir, err := v.files.followGitFile(gitFile)
 	if err != nil || v.At(dir.path).Access == Writable || v.tooBroad(dir.path) {
 		return resolved{}, false
 	}
@@ -39,16 +35,34 @@ func (v *View) confirmedGitDirectory(workTree string) (resolved, bool) {
 		file, err := v.files.resolveIn(dir.path, name)
 		return err == nil && file.path == want
 	}
-	if worktrees := parentOf(dir.path); path.Base(worktrees) == "worktrees" && leadsTo(v.firstLine(dir.path+"/gitdir"), gitFile) {
+	if worktrees := parentOf(dir.path); path.Base(worktrees) == "worktrees" && leadsTo(v.files.firstLine(dir.path+"/gitdir"), gitFile) {
 		dir.path = parentOf(worktrees)
-		return dir, v.files.exists(dir.path+"/HEAD") && v.files.exists(dir.path+"/objects") && !v.tooBroad(dir.path)
+		return dir, v.isRepositoryStore(dir.path)
 	}
 	settings := parseGitConfig(v.files.head(dir.path+"/config", maxGitConfigBytes))
-	return dir, strings.Contains(dir.path, "/modules/") && leadsTo(settings.workTree, workTree)
+	return dir, strings.Contains(dir.path, "/modules/") && v.isRepositoryStore(dir.path) && leadsTo(settings.workTree, workTree)
 }
 
-func (v *View) firstLine(name string) string {
-	line, _, _ := strings.Cut(v.files.head(name, 4096), "\n")
+// isRepositoryStore goes by name as well as content, because an earlier run in
+// the directory above could have dressed any directory up as git's.
+func (v *View) isRepositoryStore(dir string) bool {
+	store, _, _ := strings.Cut(dir, "/modules/")
+	store, _, _ = strings.Cut(store, "/worktrees/")
+	isNamedSo := func(dir string) bool { return strings.HasSuffix(dir, ".git") || strings.HasSuffix(dir, "/.bare") }
+	return (isNamedSo(dir) || isNamedSo(store) || strings.Contains(dir, "/.git/modules/")) && !v.tooBroad(dir) &&
+		v.files.exists(dir+"/HEAD") && v.files.exists(dir+"/objects") && !v.files.exists(dir+"/.git")
+}
+
+func (r *resolver) followGitFile(name string) (resolved, error) {
+	dir, isGitFile := strings.CutPrefix(r.firstLine(name), "gitdir: ")
+	if !isGitFile {
+		dir = ""
+	}
+	return r.resolveIn(parentOf(name), dir)
+}
+
+func (r *resolver) firstLine(name string) string {
+	line, _, _ := strings.Cut(r.head(name, 4096), "\n")
 	return strings.TrimSuffix(line, "\r")
 }
 

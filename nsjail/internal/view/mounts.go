@@ -17,9 +17,9 @@ type placement struct {
 }
 
 // placements returns the grants that need a mount, outermost first.
-func (v *View) placements() (placed []placement) {
-	kept := make(map[string]*Grant, len(v.grants))
-	for _, grant := range v.sorted() {
+func placements(sorted []*Grant) (placed []placement) {
+	kept := make(map[string]*Grant, len(sorted))
+	for _, grant := range sorted {
 		in := nearest(kept, grant.Path)
 		switch {
 		case grant.Access == Hidden && !in.Access.shared() && in.Access != Kernel:
@@ -56,7 +56,7 @@ const (
 
 // Mounts returns the steps that build the view in a mount namespace.
 func (v *View) Mounts(options MountOptions) []plan.Mount {
-	placed := v.placements()
+	placed := placements(v.sorted())
 	mounts := make([]plan.Mount, 0, len(placed)+40)
 	if len(placed) == 0 || placed[0].Path != "/" {
 		mounts = append(mounts, skeleton("/"))

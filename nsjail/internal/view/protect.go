@@ -1,6 +1,7 @@
 package view
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -12,7 +13,8 @@ import (
 func (v *View) protect(vital []string) {
 	for _, name := range vital {
 		file, err := v.files.resolve(name)
-		if err != nil {
+		// Where the way is locked, what is protected is the directory that locks it.
+		if err != nil && (!errors.Is(err, os.ErrPermission) || v.At(file.path).Access != Writable) {
 			continue
 		}
 		v.protectFile(file, Vital)
@@ -38,6 +40,9 @@ func (v *View) protect(vital []string) {
 		if err != nil {
 			v.pinLinks(file)
 		} else if existing := v.grants[file.path]; existing == nil || existing.Origin == Default || slices.Contains(s.unreadable, name) {
+			if file.isRegular() && file.aliased && v.At(file.path).Access == Writable {
+				v.Aliased = append(v.Aliased, file.path)
+			}
 			v.protectFile(file, Protected)
 		}
 	}

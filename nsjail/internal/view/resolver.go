@@ -19,10 +19,11 @@ type resolver struct {
 }
 
 type entry struct {
-	mode uint32
-	uid  uint32
-	link string
-	err  error
+	mode    uint32
+	uid     uint32
+	aliased bool // has more than one hard link
+	link    string
+	err     error
 }
 
 func (e entry) isDir() bool     { return e.mode&unix.S_IFMT == unix.S_IFDIR }
@@ -49,7 +50,7 @@ func (r *resolver) lstat(name string) entry {
 	}
 	var stat unix.Stat_t
 	if e.err = unix.Lstat(name, &stat); e.err == nil {
-		e.mode, e.uid = stat.Mode, stat.Uid
+		e.mode, e.uid, e.aliased = stat.Mode, stat.Uid, stat.Nlink > 1
 		if stat.Mode&unix.S_IFMT == unix.S_IFLNK {
 			e.link, e.err = os.Readlink(name)
 		}
@@ -103,7 +104,7 @@ func (r *resolver) resolveIn(dir, name string) (resolved, error) {
 
 func (r *resolver) list(dir string) ([]os.DirEntry, error) {
 	r.listed[dir] = true
-	return os.ReadDir(dir)
+	return os.ReadDir(dir + "/.") // the dot also fails a directory that can be listed but not entered
 }
 
 // head returns the start of a regular file, or "" if it is anything else.

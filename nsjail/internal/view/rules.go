@@ -60,7 +60,9 @@ func (v *View) Rules() []plan.Rule {
 // cannot take anything out of a writable tree; the error names what needed that.
 func (v *View) HostRules(scratch string) ([]plan.Rule, error) {
 	var holes []string
-	for _, p := range v.placements() {
+	// Protected paths stay writable here, so they must not seem to cover anything.
+	grants := slices.DeleteFunc(v.sorted(), func(grant *Grant) bool { return grant.Origin == Protected && !grant.allowed })
+	for _, p := range placements(grants) {
 		switch {
 		case p.socket:
 			return nil, fmt.Errorf("allowing the one socket %s", p.Path)

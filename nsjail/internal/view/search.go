@@ -5,7 +5,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/protected"
 )
@@ -38,7 +37,7 @@ func (v *View) search(files *resolver) *search {
 	for _, grant := range v.sorted() {
 		switch {
 		case grant.Access != Writable || !grant.isDir || grant.cache:
-		case grant.gitDir || s.isGitDir(grant.Path):
+		case grant.gitDir || path.Base(grant.Path) == ".git":
 			s.gitDir(grant.Path)
 		default:
 			s.directory(searchItem{grant.Path, 0})
@@ -66,32 +65,48 @@ func (s *search) list(dir string) []os.DirEntry {
 	return entries
 }
 
-func (s *search) isGitDir(dir string) bool {
-	return strings.HasSuffix(dir, "/.git") || strings.HasSuffix(dir, ".git") && s.files.exists(dir+"/HEAD")
-}
-
 func (s *search) directory(item searchItem) {
+	entries := s.list(item.dir)
+	has := func(name string) bool {
+		return slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return entry.Name() == name })
+	}
+	// Git takes any directory like this for a bare repository. A command can add
+	// a HEAD anywhere, so the search goes on as usual too.
+	isBare := has("HEAD") && (has("objects") || has("commondir"))
+	if isBare {
+		s.gitDir(item.dir)
+	} else if has(".git") && !has("HEAD") {
+		// With one, and .git spoiled, the work tree itself would become the repository.
+		s.absentRedirects = append(s.absentRedirects, child(item.dir, "HEAD"))
+	}
 	isConfig := path.Base(item.dir) == ".config"
-	for _, entry := range s.list(item.dir) {
-		name := entry.Name()
-		if protected.Name(name) || isConfig && protected.InConfig(name) || name == ".git" && !entry.IsDir() {
+	for _, entry := range entries {
+		switch name := entry.Name(); {
+		case name == ".git" && !entry.IsDir():
+			s.gitFile(child(item.dir, name))
+		case protected.Name(name) || isConfig && protected.InConfig(name):
 			s.found = append(s.found, child(item.dir, name))
-			continue
-		}
-		if !entry.IsDir() || name == "node_modules" {
-			continue
-		}
-		switch dir := child(item.dir, name); {
-		case s.view.grants[dir] != nil: // searched by itself, or not writable
-		case s.isGitDir(dir):
-			s.gitDir(dir)
+		case !entry.IsDir() || name == "node_modules" || isBare && name == "objects":
+		case s.view.grants[child(item.dir, name)] != nil: // searched by itself, or not writable
+		case name == ".git":
+			s.gitDir(child(item.dir, name))
 		case item.depth < searchDepth:
-			s.queue = append(s.queue, searchItem{dir, item.depth + 1})
+			s.queue = append(s.queue, searchItem{child(item.dir, name), item.depth + 1})
 		}
 	}
 }
 
+func (s *search) gitFile(name string) {
+	s.found = append(s.found, name)
+	if dir, err := s.files.followGitFile(name); err == nil && s.view.At(dir.path).Access == Writable {
+		s.gitDir(dir.path)
+	}
+}
+
 func (s *search) gitDir(dir string) {
+	if slices.Contains(s.gitDirs, dir) {
+		return
+	}
 	s.gitDirs = append(s.gitDirs, dir)
 	absent := protected.GitRedirects()
 	for _, entry := range s.list(dir) {
@@ -99,8 +114,11 @@ func (s *search) gitDir(dir string) {
 		case protected.InGitDir(name):
 			s.found = append(s.found, child(dir, name))
 			absent = slices.DeleteFunc(absent, func(redirect string) bool { return redirect == name })
+			if name == "hooks" {
+				s.linkedHooks(child(dir, name))
+			}
 		case entry.IsDir() && (name == "modules" || name == "worktrees"):
-			s.nestedGitDirs(child(dir, name))
+			s.nestedGitDirs(child(dir, name), false)
 		}
 	}
 	for _, name := range absent {
@@ -109,15 +127,31 @@ func (s *search) gitDir(dir string) {
 	s.configured(dir)
 }
 
-// nestedGitDirs descends as far as a submodule's name, slashes and all, goes.
-func (s *search) nestedGitDirs(parent string) {
+// linkedHooks adds the hooks that are links, whose targets are what git runs.
+func (s *search) linkedHooks(dir string) {
+	entries, _ := s.files.list(dir) // the directory itself is protected already
+	for _, entry := range entries {
+		if entry.Type()&os.ModeSymlink != 0 {
+			s.found = append(s.found, child(dir, entry.Name()))
+		}
+	}
+}
+
+// nestedGitDirs descends as far as a submodule's name, slashes and all, goes. It
+// goes on below what looks like a git directory, since a command can make one
+// look so, and passes over only the bulk that git keeps there.
+func (s *search) nestedGitDirs(parent string, inGitDir bool) {
 	for _, entry := range s.list(parent) {
-		switch dir := child(parent, entry.Name()); {
-		case !entry.IsDir():
-		case s.files.exists(dir+"/HEAD") || s.files.lstat(dir+"/config").isRegular():
+		if !entry.IsDir() {
+			continue
+		}
+		dir := child(parent, entry.Name())
+		isGitDir := s.files.lstat(dir+"/config").isRegular() || s.files.lstat(dir+"/commondir").isRegular()
+		if isGitDir {
 			s.gitDir(dir)
-		default:
-			s.nestedGitDirs(dir)
+		}
+		if isGitDir || !inGitDir || !slices.Contains([]string{"objects", "refs", "logs", "lfs", "hooks", "modules", "worktrees"}, entry.Name()) {
+			s.nestedGitDirs(dir, isGitDir)
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 )
@@ -78,12 +77,15 @@ type View struct {
 	Unshared string
 	// Unsearched is a writable directory too large to search for protected paths.
 	Unsearched string
+	// Aliased are protected files that have a second name, which is not protected.
+	Aliased []string
 	// GitRedirects are absent files that would redirect the host's git.
 	GitRedirects []string
 
 	files      *resolver
 	grants     map[string]*Grant
 	links      map[string]string // symbolic links on the way to grants
+	workspaces []string
 	pinned     []string
 	found      []string // protected paths that existed at the start
 	limitsExec bool
@@ -98,6 +100,11 @@ func Resolve(request *Request, disownEtc func() bool) (*View, error) {
 		return nil, err
 	}
 	v.Home = v.resolveHome(request.Home)
+	for _, file := range named {
+		if file.isDir() {
+			v.noteWorkspace(file.path)
+		}
+	}
 	// The order is that of precedence: each step yields to those before it.
 	if err := v.addWorkingDirectory(request); err != nil {
 		return nil, err
@@ -164,7 +171,7 @@ func (v *View) addLinks(file resolved) {
 	}
 }
 
-func (v *View) addNamed(request *Request) (shared []resolved, err error) {
+func (v *View) addNamed(request *Request) (shared []namedPath, err error) {
 	for _, list := range []struct {
 		what   string
 		names  []string
@@ -189,31 +196,11 @@ func (v *View) addNamed(request *Request) (shared []resolved, err error) {
 			if list.access == Hidden {
 				v.pinLinks(file)
 			} else {
-				shared = append(shared, file)
+				shared = append(shared, namedPath{file, list.access})
 			}
 		}
 	}
 	return shared, nil
-}
-
-// steeredBy returns the link, if there is one, by which a command could have
-// chosen where a path leads: one in a writable directory that points out of it.
-func (v *View) steeredBy(file resolved) string {
-	for _, link := range file.links {
-		if holder := v.At(link.path); holder.Access == Writable && !within(file.path, holder.Path) {
-			return link.path
-		}
-	}
-	return ""
-}
-
-func (v *View) refuseSteered(named []resolved) error {
-	for _, file := range named {
-		if link := v.steeredBy(file); link != "" {
-			return fmt.Errorf("%s is a symbolic link that a sandboxed command could have made; to share %s, name that path itself", link, file.path)
-		}
-	}
-	return nil
 }
 
 // offer shares a path that nobody named, read-only, unless that would override
@@ -238,16 +225,22 @@ func (v *View) offerResolved(file resolved, access Access) *Grant {
 
 // tooBroad reports a directory that is only ever shared by name.
 func (v *View) tooBroad(dir string) bool {
-	return within(v.Home, dir) || isSomeHome(dir) || dir == "/tmp" || dir == "/var" || dir == "/run" || dir == "/var/tmp"
+	return within(v.Home, dir) || isCommonGround(dir)
 }
 
-func isSomeHome(dir string) bool {
-	return dir == "/" || dir == "/root" || dir == "/home" || path.Dir(dir) == "/home"
+// isCommonGround reports directories that hold other people's or programs' files
+// and sockets.
+func isCommonGround(dir string) bool {
+	switch dir {
+	case "/", "/root", "/home", "/tmp", "/var", "/var/tmp", "/run":
+		return true
+	}
+	return parentOf(dir) == "/home" || parentOf(dir) == "/run/user"
 }
 
 // WritableRoots returns the outermost writable paths, caches aside.
 func (v *View) WritableRoots() (roots []string) {
-	for _, p := range v.placements() {
+	for _, p := range placements(v.sorted()) {
 		if p.Access == Writable && !p.cache && !p.socket {
 			roots = append(roots, p.Path)
 		}
@@ -257,3 +250,12 @@ func (v *View) WritableRoots() (roots []string) {
 
 // DisownsEtc reports whether the mounts need the tree that disownEtc promised.
 func (v *View) DisownsEtc() bool { return v.At("/etc").disowned }
+
+// Shields reports a path that lies in a writable tree of the host, and that only
+// a mount keeps from being written.
+func (v *View) Shields(name string) bool {
+	if v.At(name).Access == Writable {
+		return false
+	}
+	return slices.ContainsFunc(v.sorted(), func(grant *Grant) bool { return grant.Access == Writable && within(name, grant.Path) })
+}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -136,7 +135,8 @@ func (v *View) dependsOn(dir, name string, isDir bool) bool {
 	if _, seen := v.files.seen[path.Join(dir, name)]; seen {
 		return true
 	}
-	return v.files.listed[dir] && (isDir || within(dir, "/etc") || strings.HasSuffix(name, ".git") ||
+	return v.files.listed[dir] && (isDir || within(dir, "/etc") || name == ".git" || name == "HEAD" ||
+		path.Base(dir) == "hooks" ||
 		protected.Name(name) || protected.InGitDir(name) || protected.InConfig(name))
 }
 

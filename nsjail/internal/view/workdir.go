@@ -26,7 +26,7 @@ func (v *View) resolveHome(home string) string {
 // isSystemPlace reports directories that are no one's workspace.
 func isSystemPlace(dir string) bool {
 	return slices.Contains(systemDirectories, dir) || slices.Contains(programDirectories, dir) ||
-		within(dir, "/proc") || within(dir, "/sys") || dir == "/dev" || dir == "/run" || dir == "/var"
+		within(dir, "/proc") || within(dir, "/sys") || dir == "/dev"
 }
 
 func (v *View) addWorkingDirectory(request *Request) error {
@@ -48,20 +48,31 @@ func (v *View) addWorkingDirectory(request *Request) error {
 	v.Dir = dir.path
 	v.addLinks(dir)
 
+	if request.NamedOnly {
+		return nil
+	}
+	if request.Cwd != "" {
+		v.noteWorkspace(request.Cwd)
+	}
+	link := v.steeredBy(dir)
+	v.noteWorkspace(dir.path)
+
 	around := v.At(dir.path)
 	switch {
-	case request.NamedOnly:
-		return nil
+	case link != "" && around.Origin != Named:
+		return steeringError(link, dir.path)
 	case around.Origin == Named && (request.Dir != "" || around.Path == dir.path):
-	case dir.path == v.Home || isSomeHome(dir.path) || isSystemPlace(dir.path):
-		if request.Dir == "" || dir.path != "/" {
+	case dir.path == v.Home || isCommonGround(dir.path) || isSystemPlace(dir.path):
+		if request.Dir == "" || dir.path != "/" && dir.path != "/tmp" {
 			v.Unshared = dir.path
 		}
 		return nil
 	default:
 		v.add(dir, Writable, Default)
 	}
-	v.addEnclosingRepository()
+	if repository := v.enclosingRepository(dir.path); repository != "" {
+		v.offer(repository)
+	}
 	return nil
 }
 
@@ -80,14 +91,16 @@ func (v *View) settleWorkingDirectory() error {
 	return nil
 }
 
-func (v *View) addEnclosingRepository() {
-	for dir := v.Dir; !v.tooBroad(dir); dir = parentOf(dir) {
+// enclosingRepository returns the top of the work tree that start is in, or "".
+func (v *View) enclosingRepository(start string) string {
+	for dir := start; !v.tooBroad(dir); dir = parentOf(dir) {
 		if git := v.files.lstat(child(dir, ".git")); git.err == nil {
 			// Like git itself, do not trust a repository that someone else put there.
-			if owner := v.files.lstat(v.Dir).uid; git.uid == owner || int(git.uid) == os.Geteuid() {
-				v.offer(dir)
+			if owner := v.files.lstat(start).uid; git.uid == owner || int(git.uid) == os.Geteuid() {
+				return dir
 			}
-			return
+			break
 		}
 	}
+	return ""
 }
