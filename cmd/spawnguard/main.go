@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spawnguard/spawnguard/internal/version"
+	"github.com/spawnguard/spawnguard/nsjail/bwrap"
 )
 
 // Exit statuses of spawnguard's own, as timeout(1) and the shell use them.
@@ -39,6 +40,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		// One subcommand a line.
 		newRunCommand(),
+		newBwrapCommand(),
 		newTraceeCommand(),
 		newPolicyCommand(),
 		newLogCommand(),
@@ -53,6 +55,9 @@ func newRootCommand() *cobra.Command {
 }
 
 func main() {
+	if args, asked := bwrapArguments(os.Args); asked {
+		os.Exit(bwrap.Main(args))
+	}
 	err := newRootCommand().Execute()
 	if err == nil {
 		return

@@ -12,11 +12,9 @@ import (
 // startCommand starts the process that will become the command. It confines
 // itself, and then waits for the launcher to say what to execute.
 func (s *sandbox) startCommand() (err error) {
-	s.buffer, err = unix.Mmap(-1, 0, plan.CommandBufferSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
-	if err != nil {
-		return failed("map the command's buffer", err)
+	if s.buffer, err = mapCommandBuffer(); err != nil {
+		return err
 	}
-	_ = unix.Madvise(s.buffer, unix.MADV_NOHUGEPAGE) // only saves clearing 2 MiB
 	ruleset := -1
 	if s.plan.Landlock.Handled != 0 {
 		if ruleset, err = s.buildRuleset(); err != nil {
@@ -35,6 +33,15 @@ func (s *sandbox) startCommand() (err error) {
 		}
 	}
 	return failed("give the command its terminal", err)
+}
+
+func mapCommandBuffer() ([]byte, error) {
+	buffer, err := unix.Mmap(-1, 0, plan.CommandBufferSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	if err != nil {
+		return nil, failed("map the command's buffer", err)
+	}
+	_ = unix.Madvise(buffer, unix.MADV_NOHUGEPAGE) // only saves clearing 2 MiB
+	return buffer, nil
 }
 
 // clone starts the command's process, in its cgroup if it has one. Init stays

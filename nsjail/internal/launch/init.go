@@ -40,14 +40,9 @@ type Init struct {
 // Start re-executes this program as init, in the namespaces that the CLONE_NEW*
 // flags name. It returns at once, so that the plan can be made while init boots.
 func Start(namespaces uint64) (*Init, error) {
-	control, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	control, launch, err := socketPairs()
 	if err != nil {
-		return nil, fmt.Errorf("create a socket pair: %w", err)
-	}
-	launch, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		CloseAll(control[:]...)
-		return nil, fmt.Errorf("create a socket pair: %w", err)
+		return nil, err
 	}
 	defer CloseAll(control[1], launch[1])
 
@@ -81,16 +76,32 @@ func bootScript(namespaces uint64, control, launch int) *script.Script {
 	calls.Call(arranging, unix.SYS_CLOSE_RANGE, 3, 1<<31-1)
 	if namespaces != 0 {
 		calls.Call(stepUnshare, unix.SYS_UNSHARE, script.Arg(namespaces))
-		// Only ambient capabilities survive an execve by a uid other than 0.
-		count := script.CapabilityCount()
-		calls.SetCapabilities(stepCapabilities, 1<<count-1)
-		for capability := range script.Arg(count) {
-			calls.Call(stepCapabilities, unix.SYS_PRCTL, unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_RAISE, capability)
-		}
+		keepCapabilities(calls)
 	}
 	calls.Call("execute /proc/self/exe", unix.SYS_EXECVE, calls.String("/proc/self/exe"),
 		calls.Strings([]string{"spawnguard-init"}), calls.Strings(initEnvironment()))
 	return calls
+}
+
+// keepCapabilities makes them all ambient, as only those survive an execve by a
+// uid other than 0.
+func keepCapabilities(calls *script.Script) {
+	count := script.CapabilityCount()
+	calls.SetCapabilities(stepCapabilities, 1<<count-1)
+	for capability := range script.Arg(count) {
+		calls.Call(stepCapabilities, unix.SYS_PRCTL, unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_RAISE, capability)
+	}
+}
+
+func socketPairs() (control, launch [2]int, err error) {
+	if control, err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err != nil {
+		return control, launch, fmt.Errorf("create a socket pair: %w", err)
+	}
+	if launch, err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err != nil {
+		CloseAll(control[:]...)
+		return control, launch, fmt.Errorf("create a socket pair: %w", err)
+	}
+	return control, launch, nil
 }
 
 func initEnvironment() []string {

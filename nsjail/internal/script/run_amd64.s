@@ -28,14 +28,32 @@ run:
 	MOVQ  (step_args+40)(R12), R9
 	MOVQ  step_trap(R12), AX
 	SYSCALL
-	NEGQ  AX
-	JLE   next
-	CMPQ  AX, step_tolerated(R12)
-	JNE   fail
+	MOVQ  step_ifZero(R12), DI
+	TESTQ AX, AX
+	JEQ   branch
+	JLT   error
+	MOVQ  step_result(R12), DI
+	TESTQ DI, DI
+	JEQ   next
+	MOVQ  AX, (DI)
 
 next:
 	MOVQ step_next(R12), R12
 	JMP  run
+
+error:
+	NEGQ  AX
+	CMPQ  AX, step_tolerated(R12)
+	JEQ   next
+	MOVQ  step_ifError(R12), DI
+	TESTQ DI, DI
+	JEQ   fail
+
+branch:
+	TESTQ DI, DI
+	JEQ   next
+	MOVQ  DI, R12
+	JMP   run
 
 fail:
 	MOVQ step_reportFD(R12), DI

@@ -26,14 +26,28 @@ run:
 	MOVD (step_args+40)(R10), R5
 	MOVD step_trap(R10), R8
 	SVC
-	TBZ  $63, R0, next
-	NEG  R0, R9
-	MOVD step_tolerated(R10), R1
-	CMP  R1, R9
-	BNE  fail
+	MOVD step_ifZero(R10), R1
+	CBZ  R0, branch
+	TBNZ $63, R0, error
+	MOVD step_result(R10), R1
+	CBZ  R1, next
+	MOVD R0, (R1)
 
 next:
 	MOVD step_next(R10), R10
+	B    run
+
+error:
+	NEG  R0, R9
+	MOVD step_tolerated(R10), R1
+	CMP  R1, R9
+	BEQ  next
+	MOVD step_ifError(R10), R1
+	CBZ  R1, fail
+
+branch:
+	CBZ  R1, next
+	MOVD R1, R10
 	B    run
 
 fail:

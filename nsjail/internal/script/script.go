@@ -34,6 +34,9 @@ type step struct {
 	failure   uint64 // address of the record to write if the call fails
 	reportFD  uint64
 	next      uint64
+	result    uint64 // where to store a result above zero, if anywhere
+	ifZero    uint64 // stands in for next, if set, after a result of zero
+	ifError   uint64 // where to go, if set, rather than fail
 }
 
 // FailureSize is the length of a failure record: an errno, then the name of the
@@ -118,16 +121,14 @@ func (s *Script) step(tolerated unix.Errno, name string, trap Arg, args []Arg) A
 	}
 	var a [6]Arg
 	copy(a[:], args)
-	return s.Words(a[0], a[1], a[2], a[3], a[4], a[5], trap, Arg(tolerated), s.lastFailure, Arg(s.ReportFD), 0)
+	return s.Words(a[0], a[1], a[2], a[3], a[4], a[5], trap, Arg(tolerated), s.lastFailure, Arg(s.ReportFD), 0, 0, 0, 0)
 }
 
 func (s *Script) chain(next Arg) {
 	if s.first == 0 {
 		s.first = next
 	} else {
-		field := int(nextField(s.last) - addressTag)
-		binary.NativeEndian.PutUint64(s.image[field:], uint64(next-addressTag))
-		s.addresses = append(s.addresses, field)
+		s.point(nextField(s.last), next)
 	}
 	s.last = next
 }
