@@ -16,7 +16,7 @@ func TestMain(m *testing.M) { guest.Main(m) }
 
 // The guest's kernel and parser know neither Ubuntu's restriction nor the rules
 // that AppArmor 4 added, so those rules are left out.
-const profile = `sed -E -e 's,abi/4.0,abi/3.0,' -e '/^ *(userns|mqueue|io_uring),/d' /tests/profile | /usr/bin/apparmor_parser `
+const profile = `sed -E -e 's,abi/4.0,abi/3.0,' -e 's/ (userns|mqueue|io_uring),//g' /tests/profile | /usr/bin/apparmor_parser `
 
 // With a filter that allows everything and no Landlock rule in the way, only
 // AppArmor can keep the command from using a capability in its own namespace.
@@ -36,6 +36,33 @@ func TestProfileServesTheLauncherButNotTheCommand(t *testing.T) {
 	guest.Output(t, "cd /var/tmp; su nobody -c '/usr/local/bin/spawnguard run --require namespaces -- true'")
 	if result := testbed.Run(t, guest.Shell(t, useCapability)); !strings.Contains(result.Stderr, "not permitted") {
 		t.Errorf("the command used a capability: %+v", result)
+	}
+}
+
+// AppArmor goes by paths, and a bubblewrap command line can put any program at ours.
+func TestCommandUnderOurNameIsStillACommand(t *testing.T) {
+	guest.NeedRoot(t)
+	guest.Output(t, profile+"--replace")
+	defer guest.Output(t, profile+"--remove")
+	for _, path := range []string{"/usr/local/bin/spawnguard", "/usr/local/bin/spawnguard-mcp"} {
+		label := guest.Output(t, "cd /var/tmp; su nobody -c '/usr/local/bin/spawnguard bwrap --unshare-all --ro-bind / / --proc /proc "+
+			"--ro-bind /bin/busybox "+path+" --argv0 cat "+path+" /proc/self/attr/current'")
+		if !strings.Contains(label, "spawnguard-command") {
+			t.Errorf("at %s: %s", path, label)
+		}
+	}
+}
+
+func TestProfileServesTheServer(t *testing.T) {
+	guest.NeedRoot(t)
+	guest.Output(t, profile+"--replace")
+	defer guest.Output(t, profile+"--remove")
+	for _, server := range []string{"spawnguard-mcp", "spawnguard mcp"} {
+		answer := guest.Output(t, "export SPAWNGUARD_TOKEN=0123456789abcdef; echo served >file\n"+
+			server+" --root . --allow cat --http :8080 & trap 'kill $!; wait' EXIT\n"+testbed.CatOverHTTP)
+		if !strings.Contains(answer, "served") || !strings.Contains(answer, `"missing":{}`) {
+			t.Errorf("%s: %s", server, answer)
+		}
 	}
 }
 
