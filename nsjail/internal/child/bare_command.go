@@ -98,10 +98,15 @@ func (b *bareSandbox) execute(calls *script.Script, program string, env []string
 	calls.Call("limit descriptors", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, script.Value(calls, [2]uint64{b.plan.SoftFiles, b.plan.HardFiles}))
 	b.notify(calls, script.Value(calls, plan.Notice{Kind: plan.Starting}))
 	b.installFilters(calls)
-	environment := calls.Strings(env)
-	calls.Try(unix.ENOEXEC, plan.CallExecute, unix.SYS_EXECVE, calls.String(program), calls.Strings(b.plan.Args), environment)
-	const shell = "/bin/sh" // execvp's answer to a script without #!
-	calls.Call(plan.CallExecute, unix.SYS_EXECVE, calls.String(shell), calls.Strings(append([]string{shell, program}, b.plan.Args[1:]...)), environment)
+	var args []script.Arg
+	for _, arg := range b.plan.Args {
+		args = append(args, calls.String(arg))
+	}
+	args = append(args, 0)
+	path, environment := calls.String(program), calls.Strings(env)
+	calls.Try(unix.ENOEXEC, plan.CallExecute, unix.SYS_EXECVE, path, calls.Words(args...), environment)
+	shell := calls.String("/bin/sh") // execvp's answer to a script without #!
+	calls.Call(plan.CallExecute, unix.SYS_EXECVE, shell, calls.Words(append([]script.Arg{shell, path}, args[1:]...)...), environment)
 }
 
 // installFilters uses prctl, the one call that each filter must leave open for

@@ -61,8 +61,10 @@ func (b *bareSandbox) buildRoot() error {
 
 // resolveSources frees the host's paths of symbolic links while they still mean
 // what they do to the caller, and drops the optional steps that have no source.
-func resolveSources(steps []plan.Step) (resolved []plan.Step, err error) {
+func resolveSources(steps []plan.Step) ([]plan.Step, error) {
+	var resolved []plan.Step
 	for _, step := range steps {
+		var err error
 		switch step.Kind {
 		case plan.Bind:
 			source := step.Source
@@ -84,7 +86,6 @@ func resolveSources(steps []plan.Step) (resolved []plan.Step, err error) {
 			return nil, err
 		}
 		resolved = append(resolved, step)
-		err = nil
 	}
 	return resolved, nil
 }
@@ -230,10 +231,6 @@ func (l *layout) newMount(step *plan.Step) (int, error) {
 			return -1, err
 		}
 		defer closeAll(file)
-		// Again, since writing clears set-id bits.
-		if err := unix.Chmod(step.Source, step.Mode); err != nil {
-			return -1, err
-		}
 		return cloneMount(file, step.Attr)
 	case plan.Proc:
 		context, err := l.receiveNewProc()
