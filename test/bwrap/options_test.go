@@ -27,7 +27,7 @@ var working = []string{
 	"--file 3 /lock --lock-file /lock", "--sync-fd 3", "--sync-fd 77", "--sync-fd 3 --unshare-pid --as-pid-1",
 	"--bind dir /a/b", "--bind file /a/b", "--bind link /a", "--bind dir/../file /a", "--bind-try dir /a --bind-try dangling /b/c",
 	"--dev-bind /dev/null /a", "--dev-bind-try /dev/zero /a --dev-bind-try absent /b", "--bind /dev/null /a",
-	"--ro-bind dir /a", "--ro-bind-try file /a --ro-bind-try absent /b", "--bind-fd 5 /a/b", "--ro-bind-fd 3 /a", "--ro-bind-fd 5 /a",
+	"--ro-bind dir /a", "--bind /proc/self/fd/5 /a", "--ro-bind-try file /a --ro-bind-try absent /b", "--bind-fd 5 /a/b", "--ro-bind-fd 3 /a", "--ro-bind-fd 5 /a",
 	"--bind dir /a --tmpfs /a/sub --remount-ro /a", "--dev-bind /dev/null /a --remount-ro /a", "--dir /p --remount-ro /",
 	"--bind dir /a --dir /a/new/dir --file 3 /a/inner --bind file /a/sub/mounted",
 	"--overlay-src low --overlay upper work /a/b --dir /a/b/written", "--overlay-src low --overlay-src high --tmp-overlay /a/b --file 3 /a/b/c",
