@@ -49,6 +49,8 @@ type Options struct {
 	// RelativeTo is the directory that reported paths are relative to. If it is
 	// empty, they are absolute.
 	RelativeTo string
+	// Listed, if set, is called once with the size of the files, before any is read.
+	Listed func(bytes int64)
 	// Progress, if set, is called after each file, by one goroutine at a time.
 	Progress func(done, total int)
 }
@@ -72,6 +74,13 @@ func Scan(ctx context.Context, paths []string, options Options) (report.Result, 
 	w := &walker{Options: options, ignored: ignored, seen: map[string]bool{}}
 	for _, path := range paths {
 		w.walkRoot(ctx, path)
+	}
+	if options.Listed != nil {
+		var bytes int64
+		for _, s := range w.sources {
+			bytes += s.size
+		}
+		options.Listed(bytes)
 	}
 	if err := loadAll(ctx, w.sources, options.Progress); err != nil {
 		return report.Result{}, err

@@ -4,8 +4,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +18,6 @@ const (
 )
 
 func main() {
-	putOffCollection()
 	status := 0
 	root := &cobra.Command{
 		Use:           "spawnguard-scan",
@@ -41,13 +38,4 @@ func main() {
 		status = statusErrors
 	}
 	os.Exit(status)
-}
-
-// putOffCollection lets the heap grow to 200 MiB before the first collection.
-// Most of what a scan allocates stays in use, so the early ones free little.
-func putOffCollection() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(5000) // of the 4 MiB that the heap starts with
-		runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, 100)
-	}
 }

@@ -82,7 +82,7 @@ func (f *scanFlags) run(command *cobra.Command, paths []string) (result report.R
 		}
 	}
 	progress := startProgress(os.Stderr)
-	f.Progress = progress.update
+	f.Progress, f.Listed = progress.update, putOffCollection()
 	result, err = scan.Scan(command.Context(), paths, f.Options)
 	progress.stop()
 	if err != nil {
