@@ -1,15 +1,26 @@
 package bwrap_test
 
 import (
+	"fmt"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
 
-// BenchmarkStartUp runs the two programs in turn, and compares their medians.
 func BenchmarkStartUp(b *testing.B) {
-	args := words(system + "--unshare-all --die-with-parent --proc /proc --dev /dev --tmpfs /tmp /bin/true")
+	const usual = system + "--unshare-all --die-with-parent --proc /proc --dev /dev --tmpfs /tmp /bin/true"
+	var binds strings.Builder
+	for i := range 200 {
+		fmt.Fprintf(&binds, "--ro-bind /etc/passwd /files/%d ", i)
+	}
+	b.Run("usual", func(b *testing.B) { compareStartUp(b, words(usual)) })
+	b.Run("200-binds", func(b *testing.B) { compareStartUp(b, words(binds.String()+usual)) })
+}
+
+// compareStartUp runs the two programs in turn, and compares their medians.
+func compareStartUp(b *testing.B, args []string) {
 	programs := [2]string{theirs(b), ours(b)}
 	var times [2][]float64
 	for b.Loop() {
