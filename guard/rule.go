@@ -128,6 +128,8 @@ func (e *engine) policyRule(name string) (*rule, error) {
 	switch {
 	case found && command.Permission == profiles.Deny:
 		return nil, refuse(NotAllowed, name, `Command not allowed: %s. It is denied by deniedCommands or its permission in %s`, clip(name), e.policy.Origin)
+	case found && !e.patternMeansPath(name):
+		return nil, refuse(NotAllowed, name, "Command not allowed: %s. A pattern allows a path only if the path has no .., and the pattern has a / or takes any directory; to allow it, %s", clip(name), e.policy.HowToAllow())
 	case found:
 		return newRule(command)
 	case len(e.listed) == 0 && len(e.policy.CommandPatterns) == 0:
@@ -138,6 +140,17 @@ func (e *engine) policyRule(name string) (*rule, error) {
 		allowed = append(allowed, "names matching "+pattern.String())
 	}
 	return nil, refuse(NotAllowed, name, "Command not allowed: %s. Allowed commands: %s. To allow it, %s", clip(name), strings.Join(allowed, ", "), e.policy.HowToAllow())
+}
+
+// patternMeansPath keeps a wildcard from leading to any program at all, as ls.*
+// would by ls/../../bin/rm, and /usr/bin/.* by /usr/bin/../../home/tool.
+func (e *engine) patternMeansPath(name string) bool {
+	if !strings.Contains(name, "/") {
+		return true
+	}
+	return !slices.Contains(strings.Split(name, "/"), "..") && slices.ContainsFunc(e.policy.CommandPatterns, func(p *regexp.Regexp) bool {
+		return p.MatchString(name) && (strings.Contains(p.String(), "/") || p.MatchString("/"+name))
+	})
 }
 
 // namedRule finds a registration, or else a command of the policy.

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/spawnguard/spawnguard/test/internal/mcptest"
+	"github.com/spawnguard/spawnguard/test/internal/testbed"
 )
 
 func shellServer(t *testing.T, allowed string, env ...string) (*mcptest.Site, *client) {
@@ -96,4 +97,18 @@ func TestDryRun(t *testing.T) {
 	equal(t, "temporary files", outside(t, scratch, "ls", "-A"), "")
 	equal(t, "the real call is a replay", c.ok("guard_exec", guarded("rm", "f")).IsReplay, false)
 	absent(t, site.Root+"/f")
+}
+
+func TestAPatternDoesNotLeadToOtherPrograms(t *testing.T) {
+	site, c := shellServer(t, "", `ALLOW_PATTERNS=ls.*,/usr/bin/.*,.*\.sh`)
+	for _, path := range (list{site.Root + "/lsd/tool", site.Root + "/lsd/tool.sh", site.Outside + "/tool"}) {
+		testbed.WriteFile(t, path, "#!/bin/sh\necho ran\n", 0o755)
+	}
+	for _, program := range (list{"lsd/tool", "lsd" + strings.Repeat("/..", 16) + "/usr/bin/id", "/usr/bin/../.." + site.Outside + "/tool"}) {
+		outside(t, site.Root, "sh", "-c", program)
+		c.refused("shell_execute", shell(program), "Command not allowed", "ALLOW_COMMANDS")
+	}
+	for _, program := range (list{"ls", "/usr/bin/id", "lsd/tool.sh", "./lsd/tool.sh"}) {
+		equal(t, program, c.ok("shell_execute", shell(program)).Status, 0)
+	}
 }
