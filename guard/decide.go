@@ -4,6 +4,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
@@ -122,11 +123,19 @@ func (e *engine) checkEnv(r *rule, env map[string]string) error {
 		if !slices.Contains(hashedVariables[:], name) && !e.policy.ListsEnv(r.command, name) {
 			return refuse(BadVariable, name, `a call may not set the variable %q; to allow it, list its name under "env" in a policy`, clip(name))
 		}
+		if e.fixesEnv(r.command, name) {
+			return refuse(BadVariable, name, `the policy fixes the value of %s; to let a call set it, list only its name under "env"`, name)
+		}
 		if checkWord(name+"="+value) != nil { // its error would put the value in the journal
 			return refuse(BadVariable, name, "the value of %s contains a NUL byte or is over %d KiB", name, maxArgumentBytes>>10)
 		}
 	}
 	return nil
+}
+
+func (e *engine) fixesEnv(command profiles.Command, name string) bool {
+	return !e.policy.ListsEnv(command, name) &&
+		slices.ContainsFunc(slices.Concat(e.policy.Env, command.Env), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 }
 
 func (r *rule) programName() string { return filepath.Base(r.command.Program) }

@@ -25,7 +25,7 @@ type Request struct {
 	// Dir is the working directory. Empty or relative, it starts at the first root.
 	Dir string
 	// Env may set HOME, LANG, LC_ALL, NODE_ENV, PATH, TZ, USER and the names that
-	// the policy lists without a value.
+	// the policy lists, but none to which the policy gives a value.
 	Env map[string]string
 
 	// Stdin may be nil, for no input; Stdout and Stderr, to discard the output.

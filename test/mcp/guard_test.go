@@ -136,3 +136,17 @@ func TestHomeIsNeverTheRoot(t *testing.T) {
 	}
 	contains(t, c.seen().Stderr, "no roots", "SPAWNGUARD_ROOTS")
 }
+
+func TestACallCannotReplaceAValueThatThePolicyFixes(t *testing.T) {
+	site := mcptest.NewSite(t)
+	c := connect(t, site.Server(site.Policy(t, object{
+		"env":      list{"NODE_ENV=production", "TZ=UTC"},
+		"commands": object{"printenv": object{"effect": "read", "env": list{"PATH=/usr/bin", "TZ"}}},
+	})))
+	for _, name := range (list{"NODE_ENV", "PATH"}) {
+		c.refused("guard_exec", with(guarded("printenv", name), "env", object{name: "mine"}), "fixes the value of "+name)
+	}
+	for _, name := range (list{"TZ", "LANG"}) {
+		equal(t, name, c.ok("guard_exec", with(guarded("printenv", name), "env", object{name: "mine"})).Stdout, "mine\n")
+	}
+}
