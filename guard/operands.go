@@ -14,6 +14,8 @@ type operand struct {
 	// isEntry marks a name that is itself removed or read, be it a symlink's. That
 	// is an act on its directory.
 	isEntry bool
+	// isCreated marks a file that is made if absent, even where a symlink leads.
+	isCreated bool
 }
 
 // operands yields the words that may name files. It serves only to refuse early

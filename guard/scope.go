@@ -78,7 +78,7 @@ func (s *scope) check(program string, command *Command) error {
 		if redirect.Path == "" {
 			continue
 		}
-		if err := s.checkWord(operand{word: redirect.Path}); err != nil {
+		if err := s.checkWord(operand{word: redirect.Path, isCreated: redirect.Flag&os.O_CREATE != 0}); err != nil {
 			return err
 		}
 	}
@@ -106,6 +106,10 @@ func (s *scope) checkWord(found operand) error {
 	case isLink || word == ".." || strings.Contains(word, "/"):
 		real, err = filepath.EvalSymlinks(path)
 	}
+	if isLink && found.isCreated && errors.Is(err, fs.ErrNotExist) {
+		target, _ := os.Readlink(path)
+		return s.checkNewFile(found, from(filepath.Dir(path), target))
+	}
 	if err != nil || found.inFlag && isSystemPath(real) {
 		return nil
 	}
@@ -125,9 +129,13 @@ func (s *scope) checkWord(found operand) error {
 }
 
 // checkNewFile catches a file that would be made outside the roots. In the
-// private /tmp that would succeed, and what was moved there would be lost.
+// private /tmp or home that would succeed, and what was moved there would be lost.
 func (s *scope) checkNewFile(found operand, path string) error {
 	parent, err := realParent(path)
+	for errors.Is(err, fs.ErrNotExist) { // mkdir -p makes the directories too
+		path, _ = filepath.Split(strings.TrimRight(path, "/"))
+		parent, err = realParent(path)
+	}
 	if err != nil || parent == "/" || s.shared(parent) || found.inFlag && isSystemPath(parent) {
 		return nil
 	}

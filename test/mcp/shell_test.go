@@ -112,3 +112,14 @@ func TestAPatternDoesNotLeadToOtherPrograms(t *testing.T) {
 		equal(t, program, c.ok("shell_execute", shell(program)).Status, 0)
 	}
 }
+
+// These would succeed in the sandbox's own home, and leave nothing.
+func TestANewPathOutsideTheRootsIsRefused(t *testing.T) {
+	site, c := shellServer(t, "mkdir,echo")
+	must(t, os.Symlink(site.Home+"/new", site.Root+"/away"))
+	must(t, os.Symlink("made", site.Root+"/near"))
+	c.refused("shell_execute", shell("mkdir", "-p", site.Home+"/a/b/c"), "outside the allowed roots")
+	c.refused("shell_execute", shell("echo", "x", ">", "away"), "outside the allowed roots")
+	c.ok("shell_execute", shell("mkdir", "-p", "a/b/c", "&&", "echo", "x", ">", "near"))
+	equal(t, "through a link inside", read(t, site.Root+"/made"), "x\n")
+}
