@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,14 +51,14 @@ func ParseCommands(words []string) ([]Command, error) {
 			current.Args, inFindExec = append(current.Args, word), false
 		case Operator(word).valid():
 			if !started {
-				return nil, fmt.Errorf("unexpected shell operator: %s has no command before it", word)
+				return nil, refuse(BadRequest, "", "Unexpected shell operator: %s has no command before it", word)
 			}
 			commands = append(commands, current)
 			current, started, inFindExec = Command{Join: Operator(word)}, false, false
 		case isRedirect:
 			if word != "2>&1" {
 				if i++; i == len(words) || !isFileWord(words[i]) {
-					return nil, fmt.Errorf("unexpected shell operator: %s has no file name after it", word)
+					return nil, refuse(BadRequest, "", "Unexpected shell operator: %s has no file name after it", word)
 				}
 				redirect.Path = words[i]
 			}
@@ -77,13 +76,13 @@ func ParseCommands(words []string) ([]Command, error) {
 	case started:
 		return append(commands, current), nil
 	case len(current.Redirects) > 0:
-		return nil, fmt.Errorf("a redirection needs a command")
+		return nil, refuse(BadRequest, "", "a redirection needs a command")
 	case current.Join == Then:
 		return commands, nil
 	case current.Join != "":
-		return nil, fmt.Errorf("unexpected shell operator: %s has no command after it", current.Join)
+		return nil, refuse(BadRequest, "", "Unexpected shell operator: %s has no command after it", current.Join)
 	}
-	return nil, fmt.Errorf("no command provided")
+	return nil, refuse(BadRequest, "", "No command provided")
 }
 
 func parseRedirect(word string) (nsjail.Redirect, bool) {

@@ -61,7 +61,7 @@ func (g *Guard) decide(request *Request) (*Decision, []Command, error) {
 	commands := request.Commands
 	switch {
 	case len(commands) == 0:
-		return nil, nil, refuse(BadRequest, "", "no command provided")
+		return nil, nil, refuse(BadRequest, "", "No command provided")
 	case len(commands) > maxCommands:
 		return nil, commands[:1], refuse(BadRequest, "", "a request may have up to %d commands, not %d", maxCommands, len(commands))
 	case request.Timeout < 0 || request.Descriptors < 0:

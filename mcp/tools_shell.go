@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -70,7 +71,8 @@ func shellExecute(c *call, a shellArguments) (*wire.CallToolResult, error) {
 	result := shellResult{Status: status(f.Report), ExecutionTime: f.Duration.Seconds(), TimedOut: f.Report.TimedOut, Sandbox: f.Report}
 	var before, after string
 	if f.stopped != nil {
-		result.Error = shellStopText(f)
+		// The last command that ran may have succeeded, but the call has not.
+		result.Error, result.Status = shellStopText(f), cmp.Or(result.Status, 1)
 		before = shellErrorPrefix + result.Error
 	} else if result.Status != 0 {
 		after = fmt.Sprintf("[exit status %d]", result.Status)

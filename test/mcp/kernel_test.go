@@ -85,6 +85,7 @@ func TestAGrantSwappedWithinOneRequest(t *testing.T) {
 	}})))
 	got := c.refused("shell_execute", shell("mv", "a", "c", "&&", "mv", "b", "a", "&&", "sh", "-c", "cat a/granted/secret"), "granted")
 	equal(t, "output", got.Stdout, "")
+	equal(t, "status", got.Status, 1)
 	equal(t, "control", read(t, site.Root+"/a/granted/secret"), "the secret\n")
 }
 

@@ -36,8 +36,8 @@ func TestOperatorsWorkAsInAShell(t *testing.T) {
 	}
 	equal(t, "find", c.ok("shell_execute", shell("find", "f", "-exec", "cat", "{}", ";")).Stdout, "kept\n")
 	equal(t, "status", c.call("shell_execute", shell("echo", "a", ";", "false")).Text(), "a\n\n[exit status 1]")
-	c.refused("shell_execute", shell("echo", "|"), "no command after it")
-	c.refused("shell_execute", object{"command": list{}}, "no command provided")
+	c.refused("shell_execute", shell("echo", "|"), "Error executing command: Unexpected shell operator: |", "no command after it")
+	c.refused("shell_execute", object{"command": list{}}, "No command provided")
 }
 
 func TestShellScope(t *testing.T) {
