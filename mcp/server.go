@@ -124,14 +124,18 @@ func (s *Server) answerUnknownTools(hooks *server.Hooks) {
 		result.Tools = slices.DeleteFunc(result.Tools, func(t wire.Tool) bool { return t.Name == standIn })
 	})
 	scopedOnly := slices.Contains(s.sets, profiles.ScopedTools) && !slices.Contains(s.sets, profiles.GuardTools)
-	s.protocol.AddTool(wire.NewTool(standIn), func(_ context.Context, request wire.CallToolRequest) (*wire.CallToolResult, error) {
+	s.protocol.AddTool(wire.NewTool(standIn), func(ctx context.Context, request wire.CallToolRequest) (*wire.CallToolResult, error) {
 		name, _ := request.Params.Arguments.(string)
 		unknown := toolNotFound("unknown tool: " + clip(name))
 		disabled := slices.Contains(s.disabled, name)
 		if disabled {
 			unknown = toolNotFound(fmt.Sprintf(`tool %s is disabled; add it to "enabledTools" in %s`, name, s.policy.Origin))
 		}
-		_ = s.guard.Record(clip(name), guard.Command{}, unknown) // it is refused either way
+		caller := s.guard
+		if from, _ := ctx.Value(originKey{}).(origin); from.client != nil {
+			caller = from.client.guard
+		}
+		_ = caller.Record(clip(name), guard.Command{}, unknown) // it is refused either way
 		if disabled || scopedOnly {
 			return nil, server.NewHandlerError(unknown)
 		}

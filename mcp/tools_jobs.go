@@ -119,8 +119,8 @@ func jobStart(c *call, a jobStartArguments) (*wire.CallToolResult, error) {
 
 type jobReadArguments struct {
 	jobID
-	Offset       int64   `json:"offset"`
-	StderrOffset int64   `json:"stderrOffset"`
+	Offset       float64 `json:"offset"`
+	StderrOffset float64 `json:"stderrOffset"`
 	WaitMs       float64 `json:"waitMs"`
 }
 
@@ -143,8 +143,9 @@ func jobRead(c *call, a jobReadArguments) (*wire.CallToolResult, error) {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, min(duration(a.WaitMs, time.Millisecond), maxJobWait))
 	defer cancel()
+	const farthest = 1 << 53
 	for {
-		output, changed := j.read(a.Offset, a.StderrOffset)
+		output, changed := j.read(int64(min(a.Offset, farthest)), int64(min(a.StderrOffset, farthest)))
 		if output.Stdout != "" || output.Stderr != "" || output.State != "running" || ctx.Err() != nil {
 			return jsonResult(output)
 		}

@@ -106,7 +106,8 @@ func bearer(token string) string { return "Authorization: Bearer " + token }
 var initialize = []byte(`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`)
 
 func TestWhoMayCall(t *testing.T) {
-	s := share(t, mcptest.NewSite(t), "--allow", "sh,cat", "--http-host", "mcp.example.com", "--http-origin", "https://app.example.com")
+	site := mcptest.NewSite(t)
+	s := share(t, site, "--allow", "sh,cat", "--http-host", "mcp.example.com", "--http-origin", "https://app.example.com")
 	first := bearer(firstToken)
 	for _, c := range []struct {
 		headers list
@@ -128,6 +129,10 @@ func TestWhoMayCall(t *testing.T) {
 	c := s.connect(firstToken)
 	equal(t, "the tokens, from inside", c.ok("guard_exec", guarded("sh", "-c", "cat f tokens")).Stdout, "kept\n")
 	c.refused("guard_exec", guarded("rm"))
+	c.refused("nothing", object{}, "unknown tool")
+	for _, record := range site.Records(t) {
+		contains(t, record.Client, "token 1")
+	}
 	equal(t, "/healthz", s.send(t.Context(), "/healthz", nil).body, "ok\n")
 	equal(t, "/metrics with no token", s.send(t.Context(), "/metrics", nil).status, 401)
 	contains(t, s.send(t.Context(), "/metrics", nil, first).body,

@@ -32,6 +32,7 @@ func TestJobs(t *testing.T) {
 	c.ok("job_write", object{"id": id, "stdin": "one\n"})
 	first := c.ok("job_read", object{"id": id, "waitMs": 20_000})
 	equal(t, "first read", first.State+" "+first.Stdout, "running one\n")
+	equal(t, "an offset that JSON spells with an exponent", c.ok("job_read", object{"id": id, "offset": 1e21}).NextOffset, first.NextOffset)
 	long := strings.Repeat("€", 50_000)
 	c.ok("job_write", object{"id": id, "stdin": long, "close": true})
 	rest, end := c.readJob(id, first.NextOffset)
