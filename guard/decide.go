@@ -157,10 +157,13 @@ func (g *Guard) stage(request *Request, command *Command, r *rule, dir string) (
 		}
 	}
 	stage.Outside = view.outside
+	// A hard link in the roots is shared already. Naming it would lift its
+	// protection, and let a command swap it for a symlink that a mount follows.
+	unshared := slices.DeleteFunc(slices.Clone(view.outside), func(path string) bool { return withinAny(path, g.policy.Roots) })
 	if view.writes {
-		spec.Writable = append(spec.Writable, view.outside...)
+		spec.Writable = append(spec.Writable, unshared...)
 	} else {
-		spec.ReadOnly = append(spec.ReadOnly, view.outside...)
+		spec.ReadOnly = append(spec.ReadOnly, unshared...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(request.Env)) {
 		spec.Env = append(spec.Env, name+"="+request.Env[name])

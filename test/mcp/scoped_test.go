@@ -137,3 +137,17 @@ func TestToolsDescribeThemselves(t *testing.T) {
 		equal(t, name, string(tools[name].Annotations), want)
 	}
 }
+
+func TestAYesForAHardLinkLiftsNoProtection(t *testing.T) {
+	site := mcptest.NewSite(t)
+	testbed.WriteFile(t, site.Root+"/.envrc", "kept\n", 0o644)
+	outside(t, site.Root, "ln", ".envrc", site.Outside+"/envrc")
+	outside(t, site.Root, "ln", "f", site.Outside+"/f")
+	testbed.WriteFile(t, site.Home+"/config.json", fmt.Sprintf(`{"allowedRoots": [%q], "auditLogDir": %q,
+		"commands": {"tee": {"program": "/usr/bin/tee", "effect": "write", "allowedArgs": ["-a"]}}}`, site.Root, site.Journal), 0o644)
+	site.Env = append(site.Env, "MAC_SHELL_MCP_CONFIG="+site.Home+"/config.json")
+	c := connect(t, site.Server(), "accept")
+	c.ok("execute_external_command", with(command("tee", "f", ".envrc"), "stdin", "new\n"))
+	equal(t, "an ordinary file", read(t, site.Root+"/f"), "new\n")
+	equal(t, "a protected one", read(t, site.Root+"/.envrc"), "kept\n")
+}
