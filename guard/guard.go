@@ -36,7 +36,9 @@ type engine struct {
 	policy  *profiles.Policy
 	options Options
 	// listed has a rule for each of the policy's commands that is not denied.
-	listed     map[string]*rule
+	listed map[string]*rule
+	// writable are the places that some command can write.
+	writable   []string
 	defaultDir string
 	replay     *ReplayWindow
 	queue      *queue
@@ -102,6 +104,7 @@ func newEngine(policy *profiles.Policy, options Options) (*engine, error) {
 		}
 		e.listed[name] = r
 	}
+	e.writable = e.writablePlaces()
 	if !options.NoReplay {
 		e.replay = cmp.Or(options.Replay, NewReplayWindow(replayCapacity, replayLifetime))
 	}

@@ -45,30 +45,48 @@ func (e *engine) recheck(stage *Stage) error {
 	return err
 }
 
-// checkProgram keeps a file that a command wrote in the roots from standing in
-// for an allowed program, and so gaining that program's grants.
+// checkProgram keeps a file that a command wrote from standing in for an allowed
+// program, and so gaining that program's grants.
 func (e *engine) checkProgram(command profiles.Command, path string) error {
 	if e.policy.Source == profiles.MacShell {
 		if real, _ := filepath.EvalSymlinks(path); !filepath.IsAbs(path) || withinAny(path, e.policy.Roots) || withinAny(real, e.policy.Roots) {
 			return refuse(NotAllowed, path, "the program %s lies inside the roots, where a command could replace it; move it to one of the programDirectories", path)
 		}
 	}
-	if !withinAny(path, e.policy.Roots) || strings.Contains(command.Program, "/") || !e.anyCommandWrites() {
+	if strings.Contains(command.Program, "/") || !e.isWritable(filepath.Dir(path)) {
 		return nil
 	}
 	elsewhere := *e.policy
-	elsewhere.ProgramDirectories = slices.DeleteFunc(slices.Clone(e.policy.ProgramDirectories), func(dir string) bool { return withinAny(dir, e.policy.Roots) })
+	elsewhere.ProgramDirectories = slices.DeleteFunc(slices.Clone(e.policy.ProgramDirectories), e.isWritable)
 	if shadowed, err := elsewhere.LookPath(command); err == nil && shadowed != path {
-		return refuse(NotAllowed, path, "%s lies inside the roots, where a command could have written it, and hides %s; allow the one you mean by its path", path, shadowed)
+		return refuse(NotAllowed, path, "%s lies where a command could have written it, and hides %s; allow the one you mean by its path", path, shadowed)
 	}
 	return nil
 }
 
-func (e *engine) anyCommandWrites() bool {
+// isWritable reports whether some command can write dir.
+func (e *engine) isWritable(dir string) bool {
+	if len(e.writable) == 0 {
+		return false
+	}
+	real, _ := filepath.EvalSymlinks(dir)
+	return withinAny(dir, e.writable) || withinAny(real, e.writable)
+}
+
+// writablePlaces returns what some command can write, as named and as real paths.
+func (e *engine) writablePlaces() []string {
+	places, writesRoots := slices.Clone(e.policy.Writable), len(e.policy.CommandPatterns) > 0
 	for _, r := range e.listed {
-		if r.command.Effect == profiles.Write {
-			return true
+		places = append(places, r.command.Writable...)
+		writesRoots = writesRoots || r.command.Effect == profiles.Write
+	}
+	for _, place := range places {
+		if real, err := filepath.EvalSymlinks(place); err == nil && real != place {
+			places = append(places, real)
 		}
 	}
-	return len(e.policy.CommandPatterns) > 0
+	if writesRoots {
+		places = append(places, e.policy.Roots...)
+	}
+	return places
 }

@@ -126,3 +126,17 @@ func TestWithoutUserNamespaces(t *testing.T) {
 	contains(t, c.seen().Stderr, "without user namespaces", "missing: ", "protected-paths", "exec-allowlist")
 	equal(t, "lines on stderr", strings.Count(c.seen().Stderr, "\n"), 1)
 }
+
+func TestAProgramWrittenUnderAGrantDoesNotStandIn(t *testing.T) {
+	site := mcptest.NewSite(t)
+	bin := site.Outside + "/tools/bin"
+	must(t, os.MkdirAll(bin, 0o755))
+	testbed.WriteFile(t, site.Root+"/script", "#!/bin/sh\necho planted\n", 0o755)
+	site.Env = append(site.Env, "PATH="+bin+":/usr/bin:/bin")
+	c := connect(t, site.Server(site.Policy(t, object{"commands": object{
+		"cp": object{"effect": "read", "writable": list{site.Outside + "/tools"}}, "cat": object{"effect": "read"},
+	}})))
+	equal(t, "before", c.ok("execute_command", command("cat", "f")).Stdout, "kept\n")
+	equal(t, "the copy's status", c.ok("execute_command", command("cp", "script", bin+"/cat")).ExitCode, 0)
+	c.refused("execute_command", command("cat", "f"), "hides /usr/bin/cat")
+}
