@@ -214,3 +214,11 @@ func TestPatternsBeyondRE2AreNamed(t *testing.T) {
 		wantError(t, err, want)
 	}
 }
+
+func TestPatternsTakeUnicodeEscapes(t *testing.T) {
+	for pattern, text := range map[string]string{`^[\u0041-\u0043]\u00e9$`: "Bé", `^\\u0041$`: `\u0041`} {
+		if compiled, err := CompilePattern(pattern); err != nil || !compiled.MatchString(text) {
+			t.Errorf("%s does not match %s: %v", pattern, text, err)
+		}
+	}
+}

@@ -56,10 +56,21 @@ func (r *reach) add(path string) {
 	}
 }
 
+// find looks a program up. One in the workspace, which a command could have
+// written, does not stand in for one of the same name outside.
+func (r *reach) find(program string) string {
+	path := findProgram(program, r.searchPath)
+	if !withinAny(path, r.workspace) {
+		return path
+	}
+	outside := slices.DeleteFunc(slices.Clone(r.searchPath), func(dir string) bool { return withinAny(dir, r.workspace) })
+	return cmp.Or(findProgram(program, outside), path)
+}
+
 // addProgram adds a program with its parts and returns its path, or "" if it is
 // not installed.
 func (r *reach) addProgram(program string) string {
-	path := findProgram(program, r.searchPath)
+	path := r.find(program)
 	if path == "" || slices.Contains(r.paths, path) {
 		return path
 	}

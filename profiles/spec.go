@@ -69,6 +69,9 @@ func (p *Policy) Spec(command Command, dir string) (nsjail.Spec, error) {
 // grantPrograms sets what may be executed, and shares what that needs.
 func (p *Policy) grantPrograms(spec *nsjail.Spec, command Command, workspace []string) {
 	reach := p.reachOf(command, spec.SearchPath, workspace)
+	if p.Source == Unconfigured {
+		reach.needs = 0 // the caller chose the program, and must not choose grants with it
+	}
 	built := slices.Concat(p.Roots, spec.Writable, []string{"/tmp"})
 	g := newGranter(spec, workspace)
 	owner := cacheOwner{readOnly: command.Effect != Write}

@@ -131,3 +131,22 @@ func BenchmarkSpec(b *testing.B) {
 		})
 	}
 }
+
+func TestAProgramInTheWorkspaceDoesNotStandInForAnAllowedOne(t *testing.T) {
+	home := newHome(t)
+	create(t, home, "app/bin/cat", "app/bin/own")
+	t.Setenv("PATH", home+"/app/bin:/usr/bin")
+	policy := parse(t, `{"allowedRoots": ["app"], "commands": {"sh": {"effect": "write", "mayRun": ["cat", "own"]}}}`, File)
+	equal(t, "allowed", specOf(t, policy, "sh").AllowExec, []string{"/usr/bin/sh", "/usr/bin/cat", home + "/app/bin/own"})
+}
+
+func TestWithNoPolicyAProgramBringsNoGrants(t *testing.T) {
+	home := newHome(t)
+	create(t, home, "app/.git/")
+	for source, wantCaches := range map[Source]int{Flags: 1, Unconfigured: 0} {
+		spec, err := (&Policy{Source: source, Roots: []string{home + "/app"}}).Spec(Command{Name: "make", Effect: Read}, "")
+		if err != nil || len(spec.Caches) != wantCaches {
+			t.Errorf("%s: caches %v, %v", source, spec.Caches, err)
+		}
+	}
+}

@@ -185,6 +185,9 @@ func TestAllowExecBindsEveryDescendant(t *testing.T) {
 			t.Errorf("%s: ran: %+v", name, got)
 		}
 	}
+	for _, named := range []string{"/", "/usr"} {
+		want(t, testbed.Run(t, shell("cat top; ! id", "--ro", named, "--allow-exec", "cat")), "top\n", 0)
+	}
 	testbed.WriteFile(t, "script", "#!/usr/bin/env bash\ncat top; ! cp /usr/bin/id script", 0o755)
 	want(t, testbed.Run(t, launcher("--allow-exec", "cat,cp", "./script")), "top\n", 0)
 }

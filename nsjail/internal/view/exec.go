@@ -20,6 +20,11 @@ func (v *View) limitExec(request *Request) error {
 	for _, grant := range v.grants {
 		grant.noExec = grant.Origin != Default || grant.Access != ReadOnly || within(v.Dir, grant.Path)
 	}
+	for _, name := range libraryDirectories {
+		if dir, err := v.files.resolve(name); err == nil && v.At(dir.path).Access == ReadOnly && v.At(dir.path).noExec {
+			v.subdivide(dir).noExec = false // someone named / or /usr
+		}
+	}
 	for _, name := range slices.Concat(programDirectories, request.SearchPath) {
 		if dir, err := v.files.resolveIn("", name); err == nil && v.At(dir.path).Access.shared() {
 			v.subdivide(dir).noExec = true

@@ -13,6 +13,8 @@ var systemDirectories = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/li
 // programDirectories hold programs and no libraries.
 var programDirectories = []string{"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/usr/libexec", "/usr/games"}
 
+var libraryDirectories = []string{"/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/nix/store"}
+
 func (v *View) addPrivate() {
 	own := func(dir string, access Access) {
 		switch existing := v.grants[dir]; {
