@@ -1,4 +1,6 @@
 // Command spawnguard runs commands that you do not trust in a kernel sandbox.
+//
+//go:debug updatemaxprocs=0
 package main
 
 import (
@@ -37,9 +39,12 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.AddCommand(newRunCommand())
+	if len(os.Args) > 1 && os.Args[1] == "run" {
+		return root // building the others would show in every launch
+	}
 	root.AddCommand(
 		// One subcommand a line.
-		newRunCommand(),
 		newBwrapCommand(),
 		newTraceeCommand(),
 		newPolicyCommand(),

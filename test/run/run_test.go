@@ -128,6 +128,7 @@ func TestSameAsUnconfined(t *testing.T) {
 		"reopened stdin":       `echo x > ../in; $RUN cat /dev/stdin < ../in`,
 		"substitution":         `$RUN cat <(echo a) <(echo b)`,
 		"descriptor limit":     `ulimit -Sn 500; $RUN sh -c 'ulimit -Sn; ulimit -Hn'`,
+		"timer slack":          `$RUN cat /proc/self/timerslack_ns`,
 		"umask":                `umask 027; $RUN sh -c umask`,
 		"ids":                  `$RUN sh -c 'id -u; id -g'`,
 		"signal dispositions":  `trap '' HUP; $RUN grep -E 'Sig(Ign|Blk)' /proc/self/status | grep -o '....$'`,

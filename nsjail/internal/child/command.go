@@ -66,6 +66,7 @@ func (s *sandbox) clone(addCalls func(*script.Script)) (err error) {
 }
 
 func (s *sandbox) confine(calls *script.Script, ruleset int) {
+	calls.Reserve(20 << 10)
 	if s.plan.Namespaces {
 		// Made here and not with the others, so that its root is the leaf.
 		calls.Call("make a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)

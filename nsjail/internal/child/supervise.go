@@ -2,6 +2,7 @@ package child
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,6 +34,8 @@ func (s *sandbox) supervise() {
 	})
 	if s.plan.Linger {
 		_, _ = unix.Poll([]unix.PollFd{{Fd: plan.ControlFD, Events: unix.POLLRDHUP}}, -1)
+	} else if s.plan.Namespaces && !slices.ContainsFunc(s.plan.Mounts, isOverlay) {
+		leaveMountsToTheKernel()
 	}
 }
 
@@ -147,3 +150,21 @@ func (s *sandbox) obey() bool {
 	}
 	return true
 }
+
+// leaveMountsToTheKernel spares whoever waits for init the time that unmounting
+// takes. The namespace goes into a socket that also holds itself, which the
+// kernel's collector frees in the background once init has gone, just as it
+// frees a network namespace.
+func leaveMountsToTheKernel() {
+	namespace, err := unix.Open("/proc/self/ns/mnt", unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	if pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err == nil {
+		_ = plan.SendBytes(pair[0], []byte{0}, []int{namespace, pair[1]})
+	}
+	closeAll(namespace)
+}
+
+// An overlay must be gone before its stage is used again.
+func isOverlay(m plan.Mount) bool { return m.Kind == plan.Overlay }

@@ -63,6 +63,9 @@ func (i *Init) Exec(command *Command) error {
 	for index, redirect := range command.Redirects {
 		addRedirect(calls, fmt.Sprint(StepRedirect, index), redirect)
 	}
+	if slack, err := unix.PrctlRetInt(unix.PR_GET_TIMERSLACK, 0, 0, 0, 0); err == nil {
+		calls.Call("restore the timer slack", unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, script.Arg(max(slack, 1)))
+	}
 	limit := nofile.Inherited
 	if most := uint64(command.Descriptors); most != 0 {
 		limit.Hard = min(most, limit.Hard)

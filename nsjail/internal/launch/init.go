@@ -20,6 +20,8 @@ import (
 // killGrace is how long init gets to kill everything and report it.
 const killGrace = 5 * time.Second
 
+const initTimerSlack = script.Arg(3 * time.Millisecond)
+
 // A NamespaceError means that this host would not give the sandbox namespaces.
 type NamespaceError struct{ Err error }
 
@@ -67,8 +69,11 @@ const (
 
 func bootScript(namespaces uint64, control, launch int) *script.Script {
 	calls := &script.Script{ReportFD: launch}
+	calls.Reserve(8 << 10)
 	// Signals for the caller's job must not reach init.
 	calls.Call("start a session", unix.SYS_SETSID)
+	// Go's monitor thread would wake every 20 µs while init works.
+	calls.Call("set the timer slack", unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, initTimerSlack)
 	const arranging = "arrange init's descriptors"
 	calls.Call(arranging, unix.SYS_DUP3, script.Arg(control), plan.ControlFD)
 	calls.Call(arranging, unix.SYS_DUP3, script.Arg(launch), plan.LaunchFD)
@@ -105,7 +110,8 @@ func socketPairs() (control, launch [2]int, err error) {
 }
 
 func initEnvironment() []string {
-	env := []string{plan.InitVariable + "=1", "GOMAXPROCS=2"}
+	// One processor reaps and one watches, whatever the cgroup allows.
+	env := []string{plan.InitVariable + "=1", "GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
 	if libraries, set := os.LookupEnv("LD_LIBRARY_PATH"); set {
 		env = append(env, "LD_LIBRARY_PATH="+libraries) // this program may need it to load
 	}

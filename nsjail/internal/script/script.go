@@ -97,9 +97,12 @@ func Value[T any](s *Script, value T) Arg {
 	return s.Bytes(unsafe.Slice((*byte)(unsafe.Pointer(&value)), unsafe.Sizeof(value)))
 }
 
+// Reserve makes room for a long script at once: each new page costs a fault.
+func (s *Script) Reserve(size int) { s.image = slices.Grow(s.image, size) }
+
 func (s *Script) here() Arg {
 	if s.image == nil {
-		s.image = make([]byte, 0, 4096)
+		s.image = make([]byte, 0, 2048)
 	}
 	s.image = append(s.image, make([]byte, -len(s.image)&7)...)
 	return addressTag + Arg(len(s.image))

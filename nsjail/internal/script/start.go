@@ -39,7 +39,8 @@ func (s *Script) StartInCgroup(flags uint64, cgroupDir int) (*Process, error) {
 }
 
 func (s *Script) start(trap, arg1, arg2 uintptr) (*Process, error) {
-	process := &Process{image: make([]byte, len(s.image))}
+	// In place, so a script can be started only once.
+	process := &Process{image: s.image}
 	base := Address(process.image)
 	s.appendLinked(process.image[:0], base)
 
