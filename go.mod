@@ -42,3 +42,5 @@ require (
 	github.com/spf13/pflag v1.0.9
 	golang.org/x/sys v0.50.0
 )
+
+ignore node_modules

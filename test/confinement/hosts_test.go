@@ -39,8 +39,11 @@ var hosts = []host{
 	}},
 }
 
-// hostsWithoutLandlock are entered by name.
-var hostsWithoutLandlock = []host{
+// otherHosts are entered by name.
+var otherHosts = []host{
+	{name: "few-mount-namespaces", flags: unix.CLONE_NEWUSER, prepare: func() error {
+		return os.WriteFile("/proc/sys/user/max_mnt_namespaces", []byte("2"), 0)
+	}},
 	{name: "no-landlock", prepare: func() error { return refuse(unix.ENOSYS, unix.SYS_LANDLOCK_CREATE_RULESET) }},
 	{name: "bare", prepare: func() error { return refuse(unix.ENOSYS, unix.SYS_LANDLOCK_CREATE_RULESET, unix.SYS_UNSHARE) }},
 }
@@ -68,7 +71,7 @@ func (h host) command(args ...string) *exec.Cmd {
 // enterHost is this test binary as the wrapper that command starts.
 func enterHost(name string, args []string) {
 	runtime.LockOSThread()
-	for _, h := range slices.Concat(hosts, hostsWithoutLandlock) {
+	for _, h := range slices.Concat(hosts, otherHosts) {
 		if h.name == name {
 			if err := h.prepare(); err != nil {
 				panic(err)

@@ -1,0 +1,239 @@
+package nsjail
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/stage"
+	"github.com/spawnguard/spawnguard/nsjail/internal/cgroup"
+	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
+	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
+	"github.com/spawnguard/spawnguard/nsjail/internal/proxy"
+	"github.com/spawnguard/spawnguard/nsjail/internal/view"
+	"github.com/spawnguard/spawnguard/seccomp"
+)
+
+// A builder makes one attempt at a sandbox.
+type builder struct {
+	*layout
+	ahead        bool
+	noNamespaces error // why this attempt does without
+
+	sandbox  sandbox
+	plan     plan.Plan
+	attached []int
+	borrowed []int // to close once the plan is sent
+	etc      plan.Attachment
+}
+
+func (b *builder) build(known *view.View) (_ *sandbox, err error) {
+	s := &b.sandbox
+	s.missing = map[string]string{}
+	defer func() {
+		launch.CloseAll(b.borrowed...)
+		if err != nil {
+			s.discard()
+		}
+	}()
+	// Before init starts: finding a cgroup may move this process, and init must
+	// be born where it has moved to.
+	if err := b.addCgroup(); err != nil {
+		return nil, err
+	}
+	if s.init, err = launch.Start(b.namespaces()); err != nil {
+		return nil, err
+	}
+	// Init is booting meanwhile.
+	b.plan.Namespaces = b.noNamespaces == nil
+	b.plan.Terminal, b.plan.Foreground, b.plan.IgnoredSignals, b.plan.Linger = b.terminal, b.foreground, b.ignoredSignals, b.ahead
+	if b.user != nil {
+		b.plan.SwitchUser, b.plan.UID, b.plan.GID = true, b.user.UID, b.user.GID
+	}
+	if err := b.addLayers(); err != nil {
+		return nil, err
+	}
+	if b.plan.Namespaces {
+		err = b.planNamespaces(known)
+	} else {
+		err = b.planOnHost(known)
+	}
+	if err != nil {
+		return nil, err
+	}
+	b.plan.GitRedirects = s.view.GitRedirects
+	// Root could leave the host's other users a way to root. They cannot enter a
+	// stage, and apply drops the bit.
+	if b.runsAsRoot() && s.view.Writes() && s.stage == nil && s.has(Seccomp) {
+		b.addFilter(seccomp.NoSetuid.Filter())
+	}
+	for _, file := range b.streamFiles {
+		b.plan.Landlock.Rules = append(b.plan.Landlock.Rules, plan.Rule{File: b.attach(file.fd), Access: file.access})
+	}
+	if s.endpoints, err = s.init.Prepare(&b.plan, b.attached); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (b *builder) runsAsRoot() bool {
+	if b.user != nil {
+		return b.user.UID == 0
+	}
+	return unix.Geteuid() == 0
+}
+
+func (b *builder) namespaces() uint64 {
+	const all = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWNET
+	switch {
+	case b.noNamespaces != nil:
+		return 0
+	case b.view.HostNetwork:
+		return all &^ unix.CLONE_NEWNET
+	}
+	return all
+}
+
+func (b *builder) attach(fd int) plan.Attachment {
+	b.attached = append(b.attached, fd)
+	return plan.Attachment(len(b.attached))
+}
+
+func (b *builder) attachAndClose(fd int) plan.Attachment {
+	b.borrowed = append(b.borrowed, fd)
+	return b.attach(fd)
+}
+
+// note records that a layer is enforced, or why not. It fails if it had to be.
+func (b *builder) note(layer Layer, absent error, needed bool) error {
+	switch {
+	case absent == nil:
+		b.sandbox.layers = append(b.sandbox.layers, layer)
+	case needed || slices.Contains(b.require, layer):
+		return fmt.Errorf("%s %w: %w", layer, ErrUnenforceable, absent)
+	default:
+		b.sandbox.missing[string(layer)] = absent.Error()
+	}
+	return nil
+}
+
+func (b *builder) addCgroup() error {
+	var none cgroup.Limits
+	leaf, absent := cgroup.New(b.cgroup, b.cgroup != none || slices.Contains(b.require, Cgroup))
+	needed := b.neededCgroup != none
+	if absent == nil {
+		b.sandbox.leaf = leaf
+		procs, err := leaf.OpenProcs()
+		if err != nil {
+			return err
+		}
+		defer func() { _ = procs.Close() }()
+		procsFD, err := unix.FcntlInt(procs.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		b.plan.CgroupDir, b.plan.CgroupProcs = b.attach(int(leaf.Dir().Fd())), b.attachAndClose(procsFD)
+		if absent = leaf.Unenforced(); absent != nil && needed {
+			// The controller that is lacking may serve only a preferred limit.
+			needed = CheckCgroup(Limits{MemoryBytes: b.neededCgroup.MemoryBytes, CPUs: b.neededCgroup.CPUs, Processes: b.neededCgroup.Processes}) != nil
+		}
+	}
+	return b.note(Cgroup, absent, needed)
+}
+
+func (b *builder) addLayers() error {
+	abi, noLandlock := landlockABI()
+	noSeccomp := checkSeccomp()
+	if b.noNamespaces != nil && (noLandlock != nil || noSeccomp != nil) {
+		return fmt.Errorf("confinement %w: no namespaces (%w), and %w", ErrUnenforceable, b.noNamespaces, errors.Join(noLandlock, noSeccomp))
+	}
+	cgroupLayer := b.sandbox.layers
+	b.sandbox.layers = nil
+	if err := errors.Join(
+		b.note(Namespaces, b.noNamespaces, false),
+		b.note(Seccomp, noSeccomp, b.customFilter || b.execMustHold),
+		b.note(Landlock, noLandlock, b.execMustHold),
+	); err != nil {
+		return err
+	}
+	b.sandbox.layers = append(b.sandbox.layers, cgroupLayer...)
+
+	b.plan.Landlock = emptyRuleset(abi)
+	if noSeccomp == nil && !b.customFilter {
+		b.addFilter(seccomp.Default())
+	}
+	if noSeccomp == nil && b.view.AllowExec != nil {
+		b.addFilter(seccomp.NoMemfd.Filter()) // neither mounts nor Landlock govern a memfd
+	}
+	if noLandlock != nil && b.view.AllowExec != nil {
+		b.sandbox.missing[missingExec] = "without Landlock, programs in library directories can still be executed"
+	}
+	if b.noNamespaces == nil && b.view.HostNetwork && abi < landlockScopes {
+		b.sandbox.missing[missingAbstractSockets] = "on the host's network its abstract unix sockets, such as X11's, are reachable; Linux 6.12 closes them"
+	}
+	return nil
+}
+
+func (b *builder) addFilter(filter seccomp.Filter) {
+	b.plan.Filters = append(b.plan.Filters, string(filter))
+}
+
+func (b *builder) disownEtc() bool {
+	if b.etc == 0 {
+		if tree, err := launch.DisownedMount("/etc"); err == nil {
+			b.etc = b.attachAndClose(tree)
+		}
+	}
+	return b.etc != 0
+}
+
+func (b *builder) planNamespaces(v *view.View) (err error) {
+	s := &b.sandbox
+	if err := s.init.MapIDs(&b.plan); err != nil {
+		return err
+	}
+	if v == nil || v.DisownsEtc() && !b.disownEtc() {
+		if v, err = view.Resolve(&b.view, b.disownEtc); err != nil {
+			return err
+		}
+	}
+	options := view.MountOptions{Etc: b.etc, PrivateBytes: b.cgroup.MemoryBytes, Files: b.proxyFiles}
+	if b.stage != "" {
+		if v, err = b.beginStage(v); err != nil {
+			return err
+		}
+		options.Layer = s.stage.Layer
+	}
+	if b.user != nil {
+		options.Owner = []plan.Option{
+			{Key: "uid", Value: strconv.FormatUint(uint64(b.user.UID), 10)},
+			{Key: "gid", Value: strconv.FormatUint(uint64(b.user.GID), 10)},
+		}
+	}
+	s.view = v
+	b.plan.Mounts, b.plan.Landlock.Rules = v.Mounts(options), v.Rules()
+	b.plan.Loopback = !b.view.HostNetwork
+	if b.proxied {
+		b.plan.ProxyPort = proxy.Port
+	}
+	if v.Unsearched != "" {
+		s.missing[missingProtectedPaths] = fmt.Sprintf("only the first %d directories of %s were searched for them; share less", view.SearchDirectories, v.Unsearched)
+	}
+	if len(v.Aliased) > 0 {
+		s.missing[missingProtectedPaths] = v.Aliased[0] + " has another hard link, through which it may be written; replace it with a copy"
+	}
+	return nil
+}
+
+// beginStage opens the stage and returns the view with the stage hidden in it.
+func (b *builder) beginStage(v *view.View) (_ *view.View, err error) {
+	if b.sandbox.stage, err = stage.Begin(b.stage, v.WritableRoots()); err != nil {
+		return nil, err
+	}
+	request := b.view
+	request.Hidden = append(slices.Clip(request.Hidden), b.sandbox.stage.Dir())
+	return view.Resolve(&request, b.disownEtc)
+}
