@@ -35,7 +35,7 @@ const runtimeSettings = `{
 func (b *bench) others() []result {
 	settings := b.temp + "/settings.json"
 	check(os.WriteFile(settings, []byte(runtimeSettings), 0o644))
-	runtime := program(b.checkout+"/hack/bench/node_modules/.bin/srt", "--settings", settings, trivial)
+	runtime := program(b.checkout+"/test/bwrap/node_modules/.bin/srt", "--settings", settings, trivial)
 
 	s := interleave(*rounds/25+1, settle, program(b.run(trivial)...), b.runc(), runtime)
 	b.bars = append(b.bars, bar{"runc", s[1].median(), false}, bar{"sandbox-runtime", s[2].median(), false})

@@ -42,7 +42,8 @@ var hosts = []host{
 // otherHosts are entered by name.
 var otherHosts = []host{
 	{name: "few-mount-namespaces", flags: unix.CLONE_NEWUSER, prepare: func() error {
-		return os.WriteFile("/proc/sys/user/max_mnt_namespaces", []byte("2"), 0)
+		// Detached mounts count too, so one run takes several.
+		return os.WriteFile("/proc/sys/user/max_mnt_namespaces", []byte("6"), 0)
 	}},
 	{name: "no-landlock", prepare: func() error { return refuse(unix.ENOSYS, unix.SYS_LANDLOCK_CREATE_RULESET) }},
 	{name: "bare", prepare: func() error { return refuse(unix.ENOSYS, unix.SYS_LANDLOCK_CREATE_RULESET, unix.SYS_UNSHARE) }},

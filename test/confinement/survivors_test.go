@@ -88,10 +88,10 @@ func TestNothingSurvivesAKilledLauncher(t *testing.T) {
 // The kernel frees them in the background, so a run may have to wait its turn.
 func TestMountNamespacesAreFreed(t *testing.T) {
 	newWorld(t)
-	const script = `for run in 1 2 3 4 5 6; do
+	const script = `for run in $(seq 15); do
 		tries=0
-		until "$0" run --require namespaces -- true; do
-			[ $((tries += 1)) -lt 300 ] || exit 1
+		until said=$("$0" run --require namespaces -- true 2>&1); do
+			[ $((tries += 1)) -lt 300 ] || { echo "$said"; exit 1; }
 			sleep 0.1
 		done
 	done`
