@@ -156,7 +156,7 @@ func (b *bareSandbox) startFirstProcess() (err error) {
 	b.usedStreams = slices.DeleteFunc(unwanted, func(fd int) bool { return fd > unix.Stderr })
 	calls.Call("take a name", unix.SYS_PRCTL, unix.PR_SET_NAME, calls.String("bwrap"))
 	restoreSignals(calls, b.plan.IgnoredSignals)
-	calls.Await(sockets[1], b.buffer)
+	calls.Jump(calls.Await(sockets[1], b.buffer))
 
 	flags := uint64(unix.CLONE_PARENT)
 	if b.plan.NewPIDs {

@@ -67,21 +67,44 @@ func (s *sandbox) run() error {
 	if err != nil {
 		return err
 	}
-	handedOver, err := s.openEndpoints()
-	if err != nil {
-		return err
-	}
 	// Not before: an ordinary user cannot write the id maps of such a process.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return failed("forbid tracing", err)
 	}
-	if err := s.startCommand(); err != nil {
+	if err := s.createRuleset(); err != nil {
 		return err
 	}
+	var handedOver []int
+	if s.startsEarly() {
+		if err = s.startCommand(); err == nil {
+			handedOver, err = s.furnish()
+		}
+	} else if handedOver, err = s.furnish(); err == nil {
+		err = s.startCommand()
+	}
+	if err != nil {
+		return err
+	}
+	// The launcher learns of the execve by end of file, so init keeps no copy.
+	closeAll(append(s.attached, plan.LaunchFD, s.ruleset)...)
 	s.tell(plan.Message{Kind: plan.Ready, Number: script.Address(s.buffer)}, handedOver...)
 	closeAll(handedOver...)
 	s.supervise()
 	return nil
+}
+
+// furnish puts in place what the command will find, and returns the endpoints.
+func (s *sandbox) furnish() ([]int, error) {
+	if s.plan.Namespaces {
+		if err := s.buildRoot(); err != nil {
+			return nil, err
+		}
+	}
+	endpoints, err := s.openEndpoints()
+	if err != nil {
+		return nil, err
+	}
+	return endpoints, s.fillRuleset()
 }
 
 // A stepError says which step of the set-up failed.

@@ -9,24 +9,25 @@ import (
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
 
+// parkedRulesetFD is above the descriptors that the command can be sent.
+const parkedRulesetFD = plan.ParkedLaunchFD - 1
+
+// startsEarly reports whether the command's process confines itself while init
+// is still building the root. It could not inherit a terminal opened later, and
+// a sandbox built ahead should leave no work for the call.
+func (s *sandbox) startsEarly() bool {
+	return s.plan.Namespaces && !s.plan.Terminal && !s.plan.Linger
+}
+
 // startCommand starts the process that will become the command. It confines
 // itself, and then waits for the launcher to say what to execute.
 func (s *sandbox) startCommand() (err error) {
 	if s.buffer, err = mapCommandBuffer(); err != nil {
 		return err
 	}
-	ruleset := -1
-	if s.plan.Landlock.Handled != 0 {
-		if ruleset, err = s.buildRuleset(); err != nil {
-			return err
-		}
-	}
-	if err := s.clone(func(calls *script.Script) { s.confine(calls, ruleset) }); err != nil {
+	if err := s.clone(s.confine); err != nil {
 		return failed("start the command's process", err)
 	}
-	// The launcher learns of the execve by end of file, so init keeps no copy.
-	closeAll(append(s.attached, plan.LaunchFD, ruleset)...)
-
 	if s.plan.Terminal {
 		if err = unix.Setpgid(s.command.Pid, 0); err == nil && s.plan.Foreground {
 			err = s.giveTerminal()
@@ -65,7 +66,7 @@ func (s *sandbox) clone(addCalls func(*script.Script)) (err error) {
 	return err
 }
 
-func (s *sandbox) confine(calls *script.Script, ruleset int) {
+func (s *sandbox) confine(calls *script.Script) {
 	calls.Reserve(20 << 10)
 	if s.plan.Namespaces {
 		// Made here and not with the others, so that its root is the leaf.
@@ -80,20 +81,34 @@ func (s *sandbox) confine(calls *script.Script, ruleset int) {
 	calls.Call("die with init", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, script.Arg(unix.SIGKILL))
 	// Landlock and seccomp both need this first.
 	calls.Call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
-	if ruleset >= 0 {
-		calls.Call("enter the Landlock ruleset", unix.SYS_LANDLOCK_RESTRICT_SELF, script.Arg(ruleset))
-	}
 
 	const closing = "close init's descriptors"
 	calls.Call(closing, unix.SYS_DUP3, plan.LaunchFD, plan.ParkedLaunchFD, unix.O_CLOEXEC)
 	calls.ReportFD = plan.ParkedLaunchFD
-	calls.Call(closing, unix.SYS_CLOSE_RANGE, 0, plan.ParkedLaunchFD-1)
+	if s.ruleset >= 0 {
+		calls.Call(closing, unix.SYS_DUP3, script.Arg(s.ruleset), parkedRulesetFD, unix.O_CLOEXEC)
+	}
+	calls.Call(closing, unix.SYS_CLOSE_RANGE, 0, parkedRulesetFD-1)
 	calls.Call(closing, unix.SYS_CLOSE_RANGE, plan.ParkedLaunchFD+1, 1<<31-1)
 
 	for _, filter := range s.plan.Filters {
 		calls.InstallFilter([]byte(filter))
 	}
-	calls.Await(plan.ParkedLaunchFD, s.buffer)
+	if s.startsEarly() {
+		// The ruleset is complete only when the command comes, which follows Ready.
+		command := calls.Await(plan.ParkedLaunchFD, s.buffer)
+		s.enterRuleset(calls)
+		calls.Jump(command)
+	} else {
+		s.enterRuleset(calls)
+		calls.Jump(calls.Await(plan.ParkedLaunchFD, s.buffer))
+	}
+}
+
+func (s *sandbox) enterRuleset(calls *script.Script) {
+	if s.ruleset >= 0 {
+		calls.Call("enter the Landlock ruleset", unix.SYS_LANDLOCK_RESTRICT_SELF, parkedRulesetFD)
+	}
 }
 
 func (s *sandbox) dropPrivileges(calls *script.Script) {

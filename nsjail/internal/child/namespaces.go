@@ -6,7 +6,7 @@ import (
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
-// enterNamespaces furnishes the namespaces that init was born in. It holds
+// enterNamespaces takes over the namespaces that init was born in. It holds
 // every capability in them, and none outside.
 func (s *sandbox) enterNamespaces() error {
 	if err := s.writeIDMaps(); err != nil {
@@ -21,7 +21,8 @@ func (s *sandbox) enterNamespaces() error {
 			return noNamespaces{failed("bring up the loopback interface", err)}
 		}
 	}
-	return s.buildRoot()
+	// The pivot moves every process whose root and directory are the old root.
+	return failed("enter /", unix.Chdir("/"))
 }
 
 func (s *sandbox) writeIDMaps() error {

@@ -94,32 +94,33 @@ func (s *sandbox) mount(m *plan.Mount, host tree) error {
 	if err != nil {
 		return err
 	}
-	if m.Create {
-		if target, err = s.createTarget(m.Target, mount); err != nil {
-			closeAll(mount)
-			return err
-		}
-	}
 	if m.Target == "/" {
 		s.root.fd = mount
 	} else {
 		defer closeAll(mount)
 	}
-	if err := moveMount(mount, target); err != nil {
+	if m.Create {
+		err = s.mountOnNewTarget(mount, m.Target)
+	} else {
+		err = moveMount(mount, target)
+	}
+	if err != nil {
 		return err
 	}
 	return s.pin(m, mount)
 }
 
-func (s *sandbox) createTarget(name string, mount int) (int, error) {
+func (s *sandbox) mountOnNewTarget(mount int, name string) error {
 	makeTarget := makeEmptyFile
 	if fileType(mount) == unix.S_IFDIR {
 		makeTarget = s.root.makeDirectory
 	}
-	if err := s.root.create(name, makeTarget); err != nil {
-		return -1, err
-	}
-	return s.root.open(name, 0)
+	return s.root.create(name, func(dir int, base string) error {
+		if err := makeTarget(dir, base); err != nil && !errors.Is(err, unix.EEXIST) {
+			return err
+		}
+		return unix.MoveMount(mount, "", dir, base, unix.MOVE_MOUNT_F_EMPTY_PATH) // follows no link
+	})
 }
 
 // pin makes m's pins mount points, which cannot be renamed or removed from any

@@ -13,6 +13,7 @@ type sandbox struct {
 	plan     plan.Plan
 	attached []int
 	root     tree
+	ruleset  int // -1 without Landlock
 	terminal int // the command's end of the pseudo-terminal, if planned
 	command  *script.Process
 	buffer   []byte // where the command receives its calls

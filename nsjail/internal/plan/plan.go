@@ -3,8 +3,8 @@
 //
 //	launcher                init                     command
 //	   |--- clone, re-exec -->|
-//	   |--- Plan ------------>| mounts, pivots
-//	   |                      |--- clone ------------->| gives up its privileges
+//	   |--- Plan ------------>|--- clone ------------->|
+//	   |                      | mounts, pivots         | gives up its privileges
 //	   |<-- Ready ------------|                        |
 //	   |--- system calls ending in execve ------------>|
 //	   |<-- end of file, or the call that failed ------|

@@ -154,17 +154,17 @@ func (s *Script) entry(base uint64) uint64 { return base + uint64(s.first-addres
 // MaxDescriptors is how many descriptors one message can carry (SCM_MAX_FD).
 const MaxDescriptors = 253
 
-// Await ends the script by reading a [Script.Continuation] from a stream socket
-// into buffer, up to end of file, and running it. Descriptors sent along take
-// the lowest free numbers. With nothing to read, the process exits.
-func (s *Script) Await(socket int, buffer []byte) {
+// Await adds calls that read a [Script.Continuation] from a stream socket into
+// buffer, up to end of file. Descriptors sent along take the lowest free
+// numbers. A [Script.Jump] to the step returned runs it, or exits if none came.
+func (s *Script) Await(socket int, buffer []byte) Step {
 	const name = "receive the command"
 	jump := s.step(0, name, unix.SYS_GETPID, nil)
 	control := make([]byte, unix.CmsgSpace(4*MaxDescriptors))
 	header := s.Words(0, 0, s.Words(nextField(jump), 8), 1, s.Bytes(control), Arg(len(control)), 0)
 	s.Call(name, unix.SYS_RECVMSG, Arg(socket), header, unix.MSG_WAITALL)
 	s.Call(name, unix.SYS_RECVFROM, Arg(socket), Arg(Address(buffer)), Arg(len(buffer)), unix.MSG_WAITALL)
-	s.chain(jump)
+	return Step{jump}
 }
 
 // Continuation encodes the script for a process that awaits it with a buffer at
