@@ -41,7 +41,9 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(newRunCommand())
 	if len(os.Args) > 1 && os.Args[1] == "run" {
-		return root // building the others would show in every launch
+		// Building the others would show in every launch.
+		root.CompletionOptions.DisableDefaultCmd = true
+		return root
 	}
 	root.AddCommand(
 		// One subcommand a line.

@@ -111,7 +111,7 @@ func socketPairs() (control, launch [2]int, err error) {
 
 func initEnvironment() []string {
 	// One processor reaps and one watches, whatever the cgroup allows.
-	env := []string{plan.InitVariable + "=1", "GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0"}
+	env := []string{plan.InitVariable + "=1", "GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0,memprofilerate=0"}
 	if libraries, set := os.LookupEnv("LD_LIBRARY_PATH"); set {
 		env = append(env, "LD_LIBRARY_PATH="+libraries) // this program may need it to load
 	}

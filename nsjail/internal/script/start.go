@@ -2,6 +2,7 @@ package script
 
 import (
 	"runtime"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -44,18 +45,27 @@ func (s *Script) start(trap, arg1, arg2 uintptr) (*Process, error) {
 	base := Address(process.image)
 	s.appendLinked(process.image[:0], base)
 
-	// The new process inherits Go's signal handlers, which must never run in it.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var previous unix.Sigset_t
-	everything := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}
-	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &everything, &previous); err != nil {
-		return nil, err
-	}
-	process.Pid = cloneAndRun(trap, arg1, arg2, s.entry(base))
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &previous, nil) // cannot fail where the first call worked
+	process.Pid = cloneWithSignalsBlocked(trap, arg1, arg2, s.entry(base))
 	if process.Pid < 0 {
 		return nil, unix.Errno(-process.Pid)
 	}
 	return process, nil
+}
+
+// cloneWithSignalsBlocked keeps Go's signal handlers, which the new process
+// inherits, from ever running in it. With signals blocked and no stack check, the
+// goroutine cannot change threads; LockOSThread would start one more.
+//
+//go:nosplit
+//go:norace
+func cloneWithSignalsBlocked(trap, arg1, arg2 uintptr, entry uint64) int {
+	const size = 8
+	everything, previous := ^uint64(0), uint64(0)
+	_, _, errno := syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&everything)), uintptr(unsafe.Pointer(&previous)), size, 0, 0)
+	if errno != 0 {
+		return -int(errno)
+	}
+	pid := cloneAndRun(trap, arg1, arg2, entry)
+	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&previous)), 0, size, 0, 0)
+	return pid
 }
