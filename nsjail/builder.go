@@ -44,7 +44,7 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 	if err := b.addCgroup(); err != nil {
 		return nil, err
 	}
-	if s.init, err = launch.Start(b.namespaces()); err != nil {
+	if s.init, err = b.startInit(); err != nil {
 		return nil, err
 	}
 	// Init is booting meanwhile.
@@ -86,15 +86,16 @@ func (b *builder) runsAsRoot() bool {
 	return unix.Geteuid() == 0
 }
 
+const allNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWNET
+
 func (b *builder) namespaces() uint64 {
-	const all = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWNET
 	switch {
 	case b.noNamespaces != nil:
 		return 0
 	case b.view.HostNetwork:
-		return all &^ unix.CLONE_NEWNET
+		return allNamespaces &^ unix.CLONE_NEWNET
 	}
-	return all
+	return allNamespaces
 }
 
 func (b *builder) attach(fd int) plan.Attachment {
@@ -120,10 +121,13 @@ func (b *builder) note(layer Layer, absent error, needed bool) error {
 	return nil
 }
 
+func (b *builder) asksSystemd() bool {
+	return b.cgroup != cgroup.Limits{} || slices.Contains(b.require, Cgroup)
+}
+
 func (b *builder) addCgroup() error {
-	var none cgroup.Limits
-	leaf, absent := cgroup.New(b.cgroup, b.cgroup != none || slices.Contains(b.require, Cgroup))
-	needed := b.neededCgroup != none
+	leaf, absent := cgroup.New(b.cgroup, b.asksSystemd())
+	needed := b.neededCgroup != cgroup.Limits{}
 	if absent == nil {
 		b.sandbox.leaf = leaf
 		procs, err := leaf.OpenProcs()

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/headstart"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 
@@ -38,6 +39,9 @@ func newRunCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return errors.New("no command given: spawnguard run [flags] -- CMD [ARG...]")
+			}
+			if options.suitsHeadStart() {
+				defer headstart.Begin()()
 			}
 			cmd := nsjail.Command(command.Context(), args[0], args[1:]...)
 			if err := options.apply(&cmd.Spec); err != nil {

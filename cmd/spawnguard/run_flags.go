@@ -101,6 +101,13 @@ func (o *runOptions) register(flags *pflag.FlagSet) {
 	flags.Var(into(&o.report, nonEmpty), "report", "write a JSON report to `FILE`")
 }
 
+// suitsHeadStart reports that the flags alone show that a spare init would be used.
+func (o *runOptions) suitsHeadStart() bool {
+	limits := o.spec.Limits
+	return o.policy.file == "" && o.learn == "" && o.net != "host" && o.profile == "" &&
+		limits.MemoryBytes == 0 && limits.CPUs == 0 && limits.Processes == 0
+}
+
 // apply sets spec as the flags say.
 func (o *runOptions) apply(spec *nsjail.Spec) (err error) {
 	*spec = o.spec

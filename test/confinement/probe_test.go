@@ -169,6 +169,20 @@ var actions = map[string]func(target string) error{
 	"daemonize-and-wait": func(path string) error { return errors.Join(daemonize(path), hold("")) },
 	"fork":               func(path string) error { return detach("hold", path) },
 	"hold":               hold,
+
+	"leaves-no-orphan": leavesNoOrphan,
+}
+
+// leavesNoOrphan runs a shell line, and fails if a descendant outlived it, even as a zombie.
+func leavesNoOrphan(line string) error {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		panic(err)
+	}
+	_ = exec.Command("/bin/sh", "-c", line).Run()
+	if _, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil); !errors.Is(err, unix.ECHILD) {
+		return errors.New("an orphan was left")
+	}
+	return nil
 }
 
 func detach(action, path string) error {

@@ -99,3 +99,19 @@ func TestMountNamespacesAreFreed(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 }
+
+// The launcher starts an init before it knows that the command can run.
+func TestTheLauncherLeavesNoOrphan(t *testing.T) {
+	newWorld(t)
+	status := func(line string) int {
+		return testbed.Run(t, exec.Command(self, "probe", "leaves-no-orphan", line)).Status
+	}
+	if status("exec setsid -f true") != statusRefused {
+		t.Fatal("the control's orphan was not seen")
+	}
+	for _, args := range []string{"-- true", "-- missing", "--ro missing -- true", "--require cgroup -- true", "--timeout 1ms -- sleep 9", "--timeout 200ms -- sleep 9"} {
+		if status(testbed.Program("spawnguard")+" run "+args) != 0 {
+			t.Errorf("run %s left an orphan", args)
+		}
+	}
+}
