@@ -106,7 +106,7 @@ func TestTheLauncherLeavesNoOrphan(t *testing.T) {
 	status := func(line string) int {
 		return testbed.Run(t, exec.Command(self, "probe", "leaves-no-orphan", line)).Status
 	}
-	if status("exec setsid -f true") != statusRefused {
+	if status("sleep 1 &") != statusRefused {
 		t.Fatal("the control's orphan was not seen")
 	}
 	for _, args := range []string{"-- true", "-- missing", "--ro missing -- true", "--require cgroup -- true", "--timeout 1ms -- sleep 9", "--timeout 200ms -- sleep 9"} {
