@@ -185,6 +185,10 @@ func (x *execution) finish(p *process) {
 			x.stop(err) // an earlier cause stands
 		}
 		report, stopped, x.result.Pid = p.cmd.Report(), context.Cause(x.ctx), p.cmd.Pid()
+		// The status may be a later command's, so say this as a shell would.
+		if stopped == nil && len(x.request.Commands) > 1 && report.Signal != nil && *report.Signal != "SIGPIPE" {
+			_, _ = fmt.Fprintf(&x.stderr, "spawnguard: %s was killed by %s\n", printable.Line(p.cmd.Args[0]), *report.Signal)
+		}
 	case errors.Is(p.failed, context.Canceled):
 		stopped = context.Cause(x.ctx)
 	case x.ctx.Err() == nil:

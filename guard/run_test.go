@@ -70,6 +70,26 @@ func TestTheOutputLimitCoversTheWholeRequest(t *testing.T) {
 	}
 }
 
+func TestAKilledCommandIsNamedThoughAnotherGivesTheStatus(t *testing.T) {
+	g := newWorld(t, allowing(profiles.Read, "sh", "cat", "true", "yes", "head")).guard(t, Options{})
+	killed := Command{Program: "sh", Args: []string{"-c", "kill -9 $$"}}
+	const named = "spawnguard: sh was killed by SIGKILL\n"
+	for _, c := range []struct {
+		commands []Command
+		stderr   string
+	}{
+		{[]Command{killed, {Join: Pipe, Program: "cat"}}, named},
+		{[]Command{killed, {Join: Or, Program: "true"}}, named},
+		{[]Command{{Program: "yes"}, {Join: Pipe, Program: "head"}}, ""},
+	} {
+		output, err := g.Exec(t.Context(), Request{Commands: c.commands})
+		must(t, err)
+		if output.Report.ExitCode != 0 || string(output.Stderr) != c.stderr {
+			t.Errorf("%v: status %d, stderr %q", c.commands, output.Report.ExitCode, output.Stderr)
+		}
+	}
+}
+
 func TestAPathSwappedWhileTheUserDecides(t *testing.T) {
 	w := newWorld(t, allowing(profiles.Read, "cat"))
 	must(t, os.WriteFile(w.outside+"/harmless", nil, 0o644))

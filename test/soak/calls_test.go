@@ -89,7 +89,8 @@ func (l *load) judge(tag string, result mcptest.Result, right func(mcptest.Field
 	case strings.Contains(strings.ReplaceAll(f.Stdout[:strings.LastIndex(f.Stdout, "\n")+1], tag, ""), tagPrefix):
 		l.t.Errorf("%s got another call's output: %v", tag, result)
 	case right(f):
-	case f.Sandbox.Signal != nil && *f.Sandbox.Signal == "SIGKILL", strings.Contains(f.Error, "the sandbox") && strings.Contains(f.Error, " ended "):
+	case f.Sandbox.Signal != nil && *f.Sandbox.Signal == "SIGKILL", strings.Contains(f.Stderr, "was killed by SIGKILL"),
+		strings.Contains(f.Error, "the sandbox") && strings.Contains(f.Error, " ended "):
 		l.casualties.Add(1)
 	default:
 		l.t.Errorf("%s got a wrong reply: %v", tag, result)

@@ -78,7 +78,7 @@ func soak(t *testing.T, start func(*testing.T, *mcptest.Site, ...string) *server
 		resident = append(resident, s.residentKiB(t))
 	}
 	t.Logf("%d calls in %v; %d sandboxes killed, which %d calls reported; resident KiB after each quarter: %v",
-		calls, time.Since(began).Round(time.Millisecond), l.kills.Load(), l.casualties.Load(), resident)
+		l.next.Load(), time.Since(began).Round(time.Millisecond), l.kills.Load(), l.casualties.Load(), resident)
 	if l.kills.Load() == 0 || l.casualties.Load() > l.kills.Load() {
 		t.Errorf("%d calls failed, for %d sandboxes killed", l.casualties.Load(), l.kills.Load())
 	}
