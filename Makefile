@@ -54,10 +54,13 @@ test-race: deps build
 test-guest: deps build
 	CGO_ENABLED=0 go test -count=1 -timeout 20m -tags guest -exec $(CURDIR)/hack/vm/run.sh $(GUEST_TESTS) $(TESTFLAGS)
 
+# The programs are installed, as their peers are: the page cache holds a file
+# that the linker has just written in small pieces, which take longer to map.
 bench: build
 	@hack/deps.sh bench
-	go run ./hack/bench
-	go run ./hack/buildbench
+	$(MAKE) -s install DESTDIR=.cache/installed PREFIX=
+	go run ./hack/bench -bin .cache/installed/bin $(BENCHFLAGS)
+	go run ./hack/buildbench -spawnguard .cache/installed/bin/spawnguard
 	go run ./hack/scanbench
 
 soak: deps build

@@ -45,7 +45,7 @@ func goProject(round int) map[string]string {
 
 func main() {
 	program := flag.String("spawnguard", "bin/spawnguard", "the program to measure")
-	rounds := flag.Int("rounds", 15, "interleaved runs of each build")
+	rounds := flag.Int("rounds", 101, "interleaved runs of each build")
 	flag.Parse()
 	launcher, err := filepath.Abs(*program)
 	if err != nil {
