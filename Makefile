@@ -65,6 +65,7 @@ bench: build
 
 soak: deps build
 	SPAWNGUARD_SOAK=full $(WITH_PROGRAMS) go test -count=1 -v -timeout 1h ./test/soak
+	$(MAKE) test-guest GUEST_TESTS=./test/soak TESTFLAGS=-v
 
 dist: build
 	@hack/deps.sh dist

@@ -1,0 +1,1 @@
+install "$checkout/bin/spawnguard-mcp" "$root/usr/local/bin/"
