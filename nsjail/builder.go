@@ -40,7 +40,7 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 		}
 	}()
 	// Before init starts: finding a cgroup may move this process, and init must
-	// be born where it has moved to.
+	// be born where it has moved to. A spare init has waited for that too.
 	if err := b.addCgroup(); err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 		b.plan.Landlock.Rules = append(b.plan.Landlock.Rules, plan.Rule{File: b.attach(file.fd), Access: file.access})
 	}
 	if s.endpoints, err = s.init.Prepare(&b.plan, b.attached); err != nil {
-		return nil, err
+		return nil, s.blameMemory(err)
 	}
 	return s, nil
 }

@@ -174,8 +174,9 @@ func (c *call) exec() error {
 		if cause := c.endedBy(); cause != nil {
 			return cause
 		}
+		return s.blameMemory(err)
 	}
-	return err
+	return nil
 }
 
 func (c *call) arm() {

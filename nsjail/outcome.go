@@ -115,7 +115,8 @@ func (c *call) recordExit(exit plan.Message) (hitProcessLimit bool) {
 		stats := leaf.Stats()
 		usage.CPUMs = max(usage.CPUMs, milliseconds(stats.CPU))
 		usage.MaxRSSBytes = max(usage.MaxRSSBytes, stats.PeakMemoryBytes)
-		c.report.OOMKilled, hitProcessLimit = stats.OOMKilled, stats.HitProcessLimit
+		c.report.OOMKilled = stats.OOMKilled || status.Signal() == unix.SIGKILL && leaf.RanOutOfMemory()
+		hitProcessLimit = stats.HitProcessLimit
 	}
 	c.report.Usage = usage
 	return hitProcessLimit

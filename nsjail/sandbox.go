@@ -68,6 +68,14 @@ func (s *sandbox) discard() {
 	_ = s.removeFromHost()
 }
 
+// blameMemory replaces a failure to start with its cause, if that was the limit.
+func (s *sandbox) blameMemory(err error) error {
+	if s.leaf != nil && s.leaf.RanOutOfMemory() {
+		return errors.New("the memory limit is too small to start a command; raise --memory")
+	}
+	return err
+}
+
 // removeFromHost removes the cgroup and closes the stage.
 func (s *sandbox) removeFromHost() (err error) {
 	if s.leaf != nil {

@@ -161,3 +161,12 @@ func TestHogsStopAtTheirLimitsBesideANeighbour(t *testing.T) {
 func stoppedAtLimit(result testbed.Result, report nsjail.Report) bool {
 	return report.OOMKilled || strings.Contains(result.Stderr, "No space left")
 }
+
+func TestAMemoryLimitTooSmallToStartInIsNamed(t *testing.T) {
+	for _, size := range []string{"1", "4K", "16K", "64K"} {
+		if result := testbed.Run(t, guest.Shell(t, "spawnguard run --memory "+size+" -- "+use48MiB)); result.Status == 0 || !strings.Contains(result.Stderr, "--memory") {
+			t.Errorf("%s: %+v", size, result)
+		}
+	}
+	checkNoLeaves(t)
+}

@@ -211,6 +211,10 @@ func (l *Leaf) Stats() Stats {
 	}
 }
 
+// RanOutOfMemory reports that the leaf met its memory limit. Before its execve the
+// command shares init's memory, so a kill then is counted against init's cgroup.
+func (l *Leaf) RanOutOfMemory() bool { return l.group.number("memory.events", "oom") > 0 }
+
 // Remove kills what is left in the leaf, waits for it to end, and removes the leaf.
 func (l *Leaf) Remove() error { return l.removeWithin(10 * time.Second) }
 
