@@ -152,6 +152,18 @@ func TestRedirectsAndExtraFiles(t *testing.T) {
 	}
 }
 
+// Init's own descriptors come after these, and so meet the numbers it reserves.
+func TestAsManyExtraFilesAsAllowed(t *testing.T) {
+	file := must(os.Create(t.TempDir() + "/file"))
+	for count := 244; count <= 250; count++ {
+		cmd := shell(t, "ls /proc/self/fd | wc -l")
+		cmd.ExtraFiles = slices.Repeat([]*os.File{file}, count)
+		if got, err := cmd.Output(); err != nil || string(got) != fmt.Sprintln(count+4) {
+			t.Errorf("%d files: %q, %v", count, got, err)
+		}
+	}
+}
+
 func TestTimeoutCoversARedirectThatBlocks(t *testing.T) {
 	cmd := shell(t, "true")
 	must(0, syscall.Mkfifo(cmd.Dir+"/fifo", 0o644))

@@ -83,11 +83,12 @@ func (s *sandbox) confine(calls *script.Script) {
 	calls.Call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 
 	const closing = "close init's descriptors"
-	calls.Call(closing, unix.SYS_DUP3, plan.LaunchFD, plan.ParkedLaunchFD, unix.O_CLOEXEC)
-	calls.ReportFD = plan.ParkedLaunchFD
-	if s.ruleset >= 0 {
+	// The ruleset goes first, since it may have either number already.
+	if s.ruleset >= 0 && s.ruleset != parkedRulesetFD {
 		calls.Call(closing, unix.SYS_DUP3, script.Arg(s.ruleset), parkedRulesetFD, unix.O_CLOEXEC)
 	}
+	calls.Call(closing, unix.SYS_DUP3, plan.LaunchFD, plan.ParkedLaunchFD, unix.O_CLOEXEC)
+	calls.ReportFD = plan.ParkedLaunchFD
 	calls.Call(closing, unix.SYS_CLOSE_RANGE, 0, parkedRulesetFD-1)
 	calls.Call(closing, unix.SYS_CLOSE_RANGE, plan.ParkedLaunchFD+1, 1<<31-1)
 
