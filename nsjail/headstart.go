@@ -19,20 +19,23 @@ func startSpareInit() (cancel func()) {
 	if spare, err := launch.Start(allNamespaces); err == nil {
 		spareInit.Store(spare)
 	}
-	return func() {
-		if spare := spareInit.Swap(nil); spare != nil {
-			spare.Abort()
-			spare.Release()
-		}
+	return dropSpareInit
+}
+
+func dropSpareInit() {
+	if spare := spareInit.Swap(nil); spare != nil {
+		spare.Abort()
+		spare.Release()
 	}
 }
 
 func (b *builder) startInit() (*launch.Init, error) {
 	// Systemd would move this process to a scope, and leave the spare behind.
-	if b.namespaces() == allNamespaces && !b.asksSystemd() {
-		if spare := spareInit.Swap(nil); spare != nil {
-			return spare, nil
-		}
+	if b.namespaces() != allNamespaces || b.asksSystemd() {
+		dropSpareInit()
+	}
+	if spare := spareInit.Swap(nil); spare != nil {
+		return spare, nil
 	}
 	return launch.Start(b.namespaces())
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -34,6 +35,11 @@ func (p parser) Set(text string) error { return p(text) }
 func (parser) String() string          { return "" }
 func (parser) Type() string            { return "value" }
 
+// A repeatable flag has a type by which cobra knows to complete it again.
+type repeatable struct{ parser }
+
+func (repeatable) Type() string { return "stringArray" }
+
 func into[T any](field *T, parse func(string) (T, error)) parser {
 	return func(text string) (err error) {
 		*field, err = parse(text)
@@ -41,8 +47,8 @@ func into[T any](field *T, parse func(string) (T, error)) parser {
 	}
 }
 
-func appendTo[T any](field *[]T, parse func(string) (T, error)) parser {
-	return func(list string) error {
+func appendTo[T any](field *[]T, parse func(string) (T, error)) repeatable {
+	return repeatable{func(list string) error {
 		for text := range strings.SplitSeq(list, ",") {
 			value, err := parse(strings.TrimSpace(text))
 			if err != nil {
@@ -51,15 +57,15 @@ func appendTo[T any](field *[]T, parse func(string) (T, error)) parser {
 			*field = append(*field, value)
 		}
 		return nil
-	}
+	}}
 }
 
 // repeated takes each value whole, as a path may hold a comma.
-func repeated(field *[]string) parser {
-	return func(text string) error {
+func repeated(field *[]string) repeatable {
+	return repeatable{func(text string) error {
 		*field = append(*field, text)
 		return nil
-	}
+	}}
 }
 
 // nonEmpty keeps an unset shell variable from switching a flag off.
@@ -105,7 +111,7 @@ func (o *runOptions) register(flags *pflag.FlagSet) {
 func (o *runOptions) suitsHeadStart() bool {
 	limits := o.spec.Limits
 	return o.policy.file == "" && o.learn == "" && o.net != "host" && o.profile == "" &&
-		limits.MemoryBytes == 0 && limits.CPUs == 0 && limits.Processes == 0
+		limits.MemoryBytes == 0 && limits.CPUs == 0 && limits.Processes == 0 && !slices.Contains(o.spec.Require, nsjail.Cgroup)
 }
 
 // apply sets spec as the flags say.
