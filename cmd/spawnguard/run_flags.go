@@ -60,14 +60,6 @@ func appendTo[T any](field *[]T, parse func(string) (T, error)) repeatable {
 	}}
 }
 
-// repeated takes each value whole, as a path may hold a comma.
-func repeated(field *[]string) repeatable {
-	return repeatable{func(text string) error {
-		*field = append(*field, text)
-		return nil
-	}}
-}
-
 // nonEmpty keeps an unset shell variable from switching a flag off.
 func nonEmpty(text string) (string, error) {
 	if text == "" {
@@ -81,12 +73,12 @@ func (o *runOptions) register(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	spec, limits := &o.spec, &o.spec.Limits
 
-	flags.Var(repeated(&spec.ReadOnly), "ro", "share `PATH` read-only; the more specific path wins")
-	flags.Var(repeated(&spec.Writable), "rw", "share `PATH` writable")
-	flags.Var(repeated(&spec.Hidden), "hide", "hide `PATH`")
-	flags.Var(repeated(&spec.Sockets), "socket", "allow connecting to the unix socket at `PATH`")
+	flags.StringArrayVar(&spec.ReadOnly, "ro", nil, "share `PATH` read-only; the more specific path wins")
+	flags.StringArrayVar(&spec.Writable, "rw", nil, "share `PATH` writable")
+	flags.StringArrayVar(&spec.Hidden, "hide", nil, "hide `PATH`")
+	flags.StringArrayVar(&spec.Sockets, "socket", nil, "allow connecting to the unix socket at `PATH`")
 	flags.Var(into(&spec.Dir, nonEmpty), "chdir", "use `DIR` as the working directory")
-	flags.Var(repeated(&o.env), "env", "pass on or set the variable `NAME[=VALUE]`")
+	flags.StringArrayVar(&o.env, "env", nil, "pass on or set the variable `NAME[=VALUE]`")
 	flags.BoolVar(&o.envAll, "env-all", false, "pass on the whole environment")
 	flags.Var(into(&spec.User, parseUser), "user", "run as `UID[:GID]` (for root)")
 	flags.Var(into(&o.net, parseNet), "net", "the network: `none|host` (default none)")
