@@ -74,16 +74,19 @@ func (s *sandbox) run() error {
 	if err := s.createRuleset(); err != nil {
 		return err
 	}
-	var handedOver []int
 	if s.startsEarly() {
-		if err = s.startCommand(); err == nil {
-			handedOver, err = s.furnish()
+		if err := s.startCommand(); err != nil {
+			return err
 		}
-	} else if handedOver, err = s.furnish(); err == nil {
-		err = s.startCommand()
 	}
+	handedOver, err := s.furnish()
 	if err != nil {
 		return err
+	}
+	if !s.startsEarly() {
+		if err := s.startCommand(); err != nil {
+			return err
+		}
 	}
 	// The launcher learns of the execve by end of file, so init keeps no copy.
 	closeAll(append(s.attached, plan.LaunchFD, s.ruleset)...)
