@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -13,8 +14,8 @@ import (
 // A Decision is how an allowed request would run.
 type Decision struct {
 	// Stages has an entry for each of the request's commands.
-	Stages []Stage
-	// Limits are the tightest of the stages'. Their timeout and output caps cover
+	Stages []Step
+	// Limits are the tightest of the steps'. Their timeout and output caps cover
 	// the request as a whole.
 	Limits nsjail.Limits
 	// Question, unless empty, is what the user must agree to first. It shows the
@@ -25,8 +26,8 @@ type Decision struct {
 	waited bool
 }
 
-// A Stage is how one command would run.
-type Stage struct {
+// A Step is how one command would run.
+type Step struct {
 	Command Command
 	// Rule is the policy's command that allows it.
 	Rule profiles.Command
@@ -38,6 +39,11 @@ type Stage struct {
 	// Outside are the real paths beyond the roots that it needs approved.
 	Outside []string
 }
+
+// Stage is the former name of [Step].
+//
+// Deprecated: it has nothing to do with staged writes; use Step.
+type Stage = Step
 
 // Explain decides a request under policy, with no Guard, journal or sandbox.
 func Explain(policy *profiles.Policy, request Request) (*Decision, error) {
@@ -81,9 +87,9 @@ func (g *Guard) decide(request *Request) (*Decision, []Command, error) {
 	if err != nil {
 		return nil, commands, err
 	}
-	decision := &Decision{Stages: make([]Stage, len(commands))}
+	decision := &Decision{Stages: make([]Step, len(commands))}
 	for i, r := range rules {
-		if decision.Stages[i], err = g.stage(request, &commands[i], r, dir); err != nil {
+		if decision.Stages[i], err = g.step(request, &commands[i], r, dir); err != nil {
 			return nil, commands[i : i+1], err
 		}
 		decision.Limits = decision.Limits.Tighten(decision.Stages[i].Spec.PreferredLimits)
@@ -140,26 +146,26 @@ func (e *engine) fixesEnv(command profiles.Command, name string) bool {
 
 func (r *rule) programName() string { return filepath.Base(r.command.Program) }
 
-func (g *Guard) stage(request *Request, command *Command, r *rule, dir string) (Stage, error) {
+func (g *Guard) step(request *Request, command *Command, r *rule, dir string) (Step, error) {
 	path, sandbox, err := g.sandboxFor(r, dir)
 	if err != nil {
-		return Stage{}, err
+		return Step{}, err
 	}
-	stage := Stage{Command: *command, Rule: r.command, Tier: g.tier(r), Path: path, Spec: sandbox}
-	spec := &stage.Spec
+	step := Step{Command: *command, Rule: r.command, Tier: g.tier(r), Path: path, Spec: sandbox}
+	spec := &step.Spec
 	view := scope{engine: g.engine, spec: spec, dir: dir, writes: r.command.Effect == profiles.Write, mayAsk: request.External}
 	if err := view.check(r.programName(), command); err != nil {
-		return Stage{}, err
+		return Step{}, err
 	}
 	for i := range r.conditions {
 		if err := r.conditions[i].checkDir(dir); err != nil {
-			return Stage{}, err
+			return Step{}, err
 		}
 	}
-	stage.Outside = view.outside
+	step.Outside = view.outside
 	// A hard link in the roots is shared already. Naming it would lift its
 	// protection, and let a command swap it for a symlink that a mount follows.
-	unshared := slices.DeleteFunc(slices.Clone(view.outside), func(path string) bool { return withinAny(path, g.policy.Roots) })
+	unshared := slices.DeleteFunc(slices.Clone(view.outside), func(path string) bool { return hostpath.WithinAny(path, g.policy.Roots) })
 	if view.writes {
 		spec.Writable = append(spec.Writable, unshared...)
 	} else {
@@ -173,7 +179,7 @@ func (g *Guard) stage(request *Request, command *Command, r *rule, dir string) (
 		spec.AllowExec = slices.Concat(spec.AllowExec, g.registry.programs())
 	}
 	spec.PreferredLimits = g.limitsFor(request, r, spec.PreferredLimits)
-	return stage, nil
+	return step, nil
 }
 
 func (e *engine) limitsFor(request *Request, r *rule, limits nsjail.Limits) nsjail.Limits {

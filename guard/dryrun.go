@@ -53,16 +53,16 @@ func (b *boundedBuffer) Write(p []byte) (int, error) {
 
 // runInTurn runs a pipeline one command at a time, since a stage takes only one.
 // What passes between them is held in memory, up to the limit on stdout.
-func (x *execution) runInTurn(stages []Stage, stdin io.Reader) error {
-	last := len(stages) - 1
-	for i := range stages[:last] {
+func (x *execution) runInTurn(steps []Step, stdin io.Reader) error {
+	last := len(steps) - 1
+	for i := range steps[:last] {
 		var passed bytes.Buffer
-		overflow := fmt.Errorf("a dry run holds what passes through a pipe, and %s wrote more than %d bytes", clip(stages[i].Command.Program), x.stdout.limit)
+		overflow := fmt.Errorf("a dry run holds what passes through a pipe, and %s wrote more than %d bytes", clip(steps[i].Command.Program), x.stdout.limit)
 		pipe := &meter{mu: x.stdout.mu, to: &passed, limit: x.stdout.limit, exceeded: overflow, stop: x.stop}
-		if err := x.runJoined(stages[i:i+1], stdin, pipe); err != nil {
+		if err := x.runJoined(steps[i:i+1], stdin, pipe); err != nil {
 			return err
 		}
 		stdin = &passed
 	}
-	return x.runJoined(stages[last:], stdin, &x.stdout)
+	return x.runJoined(steps[last:], stdin, &x.stdout)
 }

@@ -58,7 +58,7 @@ func (g *Guard) execute(ctx context.Context, request *Request, decision *Decisio
 }
 
 // runList runs the pipelines in turn, as their operators say.
-func (x *execution) runList(stages []Stage) error {
+func (x *execution) runList(steps []Step) error {
 	commands, stdin := x.request.Commands, x.request.Stdin
 	if _, isFile := stdin.(*os.File); stdin != nil && !isFile && pipelineLength(commands) < len(commands) {
 		shared, err := sharedInput(stdin)
@@ -71,11 +71,11 @@ func (x *execution) runList(stages []Stage) error {
 	for len(commands) > 0 {
 		length, join := pipelineLength(commands), commands[0].Join
 		if join != And && join != Or || (join == And) == (x.result.Report.ExitCode == 0) {
-			if err := x.runPipeline(stages[:length], stdin); err != nil {
+			if err := x.runPipeline(steps[:length], stdin); err != nil {
 				return err
 			}
 		}
-		commands, stages = commands[length:], stages[length:]
+		commands, steps = commands[length:], steps[length:]
 	}
 	return nil
 }
@@ -88,18 +88,18 @@ type process struct {
 	failed error
 }
 
-// runPipeline starts all stages, joined by pipes, and waits for all.
-func (x *execution) runPipeline(stages []Stage, stdin io.Reader) error {
-	if x.stageDir != "" && len(stages) > 1 {
-		return x.runInTurn(stages, stdin)
+// runPipeline starts all steps, joined by pipes, and waits for all.
+func (x *execution) runPipeline(steps []Step, stdin io.Reader) error {
+	if x.stageDir != "" && len(steps) > 1 {
+		return x.runInTurn(steps, stdin)
 	}
-	return x.runJoined(stages, stdin, &x.stdout)
+	return x.runJoined(steps, stdin, &x.stdout)
 }
 
-func (x *execution) runJoined(stages []Stage, stdin io.Reader, stdout io.Writer) error {
-	processes := make([]process, 0, len(stages))
-	for i := range stages {
-		record, err := x.recordStart(x.request, &stages[i], x.result.CanonicalHash)
+func (x *execution) runJoined(steps []Step, stdin io.Reader, stdout io.Writer) error {
+	processes := make([]process, 0, len(steps))
+	for i := range steps {
+		record, err := x.recordStart(x.request, &steps[i], x.result.CanonicalHash)
 		if err != nil {
 			x.stop(err)
 			break
@@ -117,7 +117,7 @@ func (x *execution) runJoined(stages []Stage, stdin io.Reader, stdout io.Writer)
 			}
 			output = write
 		}
-		x.start(&processes[i], &stages[i], stdin, output)
+		x.start(&processes[i], &steps[i], stdin, output)
 		// Only the commands hold the pipes now, so each sees its neighbour end.
 		_, _ = previous.Close(), write.Close()
 		previous, stdin = next, next
@@ -128,22 +128,22 @@ func (x *execution) runJoined(stages []Stage, stdin io.Reader, stdout io.Writer)
 	return context.Cause(x.ctx)
 }
 
-func (x *execution) start(p *process, stage *Stage, stdin io.Reader, stdout io.Writer) {
+func (x *execution) start(p *process, step *Step, stdin io.Reader, stdout io.Writer) {
 	if p.failed = context.Cause(x.ctx); p.failed != nil {
 		return
 	}
 	if x.stale {
-		if p.failed = x.recheck(stage); p.failed != nil {
+		if p.failed = x.recheck(step); p.failed != nil {
 			x.stop(p.failed)
 			return
 		}
 	}
 	x.stale = true
-	cmd := nsjail.Command(x.ctx, stage.Path, stage.Command.Args...)
-	cmd.Spec, cmd.Redirects, cmd.Pool = stage.Spec, stage.Command.Redirects, x.pool
+	cmd := nsjail.Command(x.ctx, step.Path, step.Command.Args...)
+	cmd.Spec, cmd.Redirects, cmd.Pool = step.Spec, step.Command.Redirects, x.pool
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &x.stderr
 	// A program names itself in its messages as it would from a shell.
-	cmd.Args[0] = stage.Rule.Program
+	cmd.Args[0] = step.Rule.Program
 	// These limits hold for the request as a whole, so they are kept here.
 	cmd.PreferredLimits.Timeout, cmd.PreferredLimits.StdoutBytes, cmd.PreferredLimits.StderrBytes = 0, 0, 0
 	if x.stageDir != "" {

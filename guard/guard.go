@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/spawnguard/spawnguard/audit/journal"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -116,7 +117,7 @@ func newEngine(policy *profiles.Policy, options Options) (*engine, error) {
 func defaultDir(policy *profiles.Policy) string {
 	if policy.Source == profiles.ShellServer || policy.Source == profiles.Unconfigured {
 		if dir, err := os.Getwd(); err == nil {
-			if dir, err = filepath.EvalSymlinks(dir); err == nil && withinAny(dir, policy.Roots) {
+			if dir, err = filepath.EvalSymlinks(dir); err == nil && hostpath.WithinAny(dir, policy.Roots) {
 				return dir
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -27,21 +28,21 @@ func (e *engine) sandboxFor(r *rule, dir string) (path string, spec nsjail.Spec,
 // projectDir keeps a directory outside the roots from Policy.Spec, which would
 // share it. That is for scope to allow.
 func (e *engine) projectDir(dir string) string {
-	if withinAny(dir, e.policy.Roots) {
+	if hostpath.WithinAny(dir, e.policy.Roots) {
 		return dir
 	}
 	return ""
 }
 
-// recheck is for a stage that starts some time after its decision. Another
+// recheck is for a step that starts some time after its decision. Another
 // command may since have made a symlink of a path that it is granted.
-func (e *engine) recheck(stage *Stage) error {
-	for _, path := range stage.Outside {
+func (e *engine) recheck(step *Step) error {
+	for _, path := range step.Outside {
 		if real, err := filepath.EvalSymlinks(path); err != nil || real != path {
 			return refuse(OutsideRoots, path, "%s has changed since it was approved; call again", path)
 		}
 	}
-	_, err := e.policy.Spec(stage.Rule, e.projectDir(stage.Spec.Dir))
+	_, err := e.policy.Spec(step.Rule, e.projectDir(step.Spec.Dir))
 	return err
 }
 
@@ -49,7 +50,7 @@ func (e *engine) recheck(stage *Stage) error {
 // program, and so gaining that program's grants.
 func (e *engine) checkProgram(command profiles.Command, path string) error {
 	if e.policy.Source == profiles.MacShell {
-		if real, _ := filepath.EvalSymlinks(path); !filepath.IsAbs(path) || withinAny(path, e.policy.Roots) || withinAny(real, e.policy.Roots) {
+		if real, _ := filepath.EvalSymlinks(path); !filepath.IsAbs(path) || hostpath.WithinAny(path, e.policy.Roots) || hostpath.WithinAny(real, e.policy.Roots) {
 			return refuse(NotAllowed, path, "the program %s lies inside the roots, where a command could replace it; move it to one of the programDirectories", path)
 		}
 	}
@@ -70,7 +71,7 @@ func (e *engine) isWritable(dir string) bool {
 		return false
 	}
 	real, _ := filepath.EvalSymlinks(dir)
-	return withinAny(dir, e.writable) || withinAny(real, e.writable)
+	return hostpath.WithinAny(dir, e.writable) || hostpath.WithinAny(real, e.writable)
 }
 
 // writablePlaces returns what some command can write, as named and as real paths.

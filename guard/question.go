@@ -15,14 +15,14 @@ import (
 const maxQuestionBytes = 8 << 10
 
 // question returns what the user must agree to, or "" if nothing.
-func question(request *Request, stages []Stage) (string, error) {
-	if !slices.ContainsFunc(stages, func(s Stage) bool { return s.Rule.Permission == profiles.Ask || len(s.Outside) > 0 }) {
+func question(request *Request, steps []Step) (string, error) {
+	if !slices.ContainsFunc(steps, func(s Step) bool { return s.Rule.Permission == profiles.Ask || len(s.Outside) > 0 }) {
 		return "", nil
 	}
 	var text strings.Builder
 	text.WriteString("Run this command?\n\n   ")
-	for _, stage := range stages {
-		command := stage.Command
+	for _, step := range steps {
+		command := step.Command
 		if command.Join != "" {
 			text.WriteString(" " + string(command.Join))
 		}
@@ -38,14 +38,14 @@ func question(request *Request, stages []Stage) (string, error) {
 		}
 	}
 	text.WriteString("\n")
-	if dir := stages[0].Spec.Dir; dir != "" {
+	if dir := steps[0].Spec.Dir; dir != "" {
 		fmt.Fprintf(&text, "\nDirectory: %s", quote(dir))
 	}
 	for _, name := range slices.Sorted(maps.Keys(request.Env)) {
 		fmt.Fprintf(&text, "\nEnvironment: %s", quote(name+"="+request.Env[name]))
 	}
-	for _, stage := range stages {
-		describeAccess(&text, stage)
+	for _, step := range steps {
+		describeAccess(&text, step)
 	}
 	if request.DryRun {
 		text.WriteString("\nThis is a dry run: no file will change.")
@@ -56,18 +56,18 @@ func question(request *Request, stages []Stage) (string, error) {
 	return text.String(), nil
 }
 
-func describeAccess(text *strings.Builder, stage Stage) {
-	program, access := quote(stage.Command.Program), "read"
-	if stage.Rule.Effect == profiles.Write {
+func describeAccess(text *strings.Builder, step Step) {
+	program, access := quote(step.Command.Program), "read"
+	if step.Rule.Effect == profiles.Write {
 		access = "read and write"
 	}
 	fmt.Fprintf(text, "\n%s can %s the allowed roots.", program, access)
-	for _, path := range stage.Outside {
+	for _, path := range step.Outside {
 		fmt.Fprintf(text, "\n%s can also %s, outside the roots: %s", program, access, quote(path))
 	}
-	if stage.Spec.HostNetwork {
+	if step.Spec.HostNetwork {
 		fmt.Fprintf(text, "\n%s can use the network.", program)
-	} else if hosts := stage.Spec.AllowHosts; len(hosts) > 0 {
+	} else if hosts := step.Spec.AllowHosts; len(hosts) > 0 {
 		fmt.Fprintf(text, "\n%s can reach %s.", program, strings.Join(hosts, ", "))
 	}
 }

@@ -51,12 +51,12 @@ func (g *Guard) recordRefusal(request *Request, commands []Command, refusal erro
 }
 
 // recordStart returns the record for recordEnd to complete.
-func (g *Guard) recordStart(request *Request, stage *Stage, hash string) (record journal.Record, err error) {
+func (g *Guard) recordStart(request *Request, step *Step, hash string) (record journal.Record, err error) {
 	record = journal.Record{
-		Tool: request.Tool, Command: stage.Command.Program, Args: stage.Command.words(), Cwd: stage.Spec.Dir,
-		Decision: journal.Allowed, Effect: string(stage.Rule.Effect), Scope: "in-root", CanonicalHash: hash, DryRun: request.DryRun,
+		Tool: request.Tool, Command: step.Command.Program, Args: step.Command.words(), Cwd: step.Spec.Dir,
+		Decision: journal.Allowed, Effect: string(step.Rule.Effect), Scope: "in-root", CanonicalHash: hash, DryRun: request.DryRun,
 	}
-	if len(stage.Outside) > 0 {
+	if len(step.Outside) > 0 {
 		record.Scope = "out-of-root"
 	}
 	record.Call, err = g.append(record)

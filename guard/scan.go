@@ -38,8 +38,8 @@ type ScanRequest struct {
 func (g *Guard) Scan(ctx context.Context, scan ScanRequest) ([]byte, error) {
 	var stdout, stderr bytes.Buffer
 	request := Request{Tool: scan.Tool, Stdout: &stdout, Stderr: &stderr}
-	stage, err := g.scanStage(scan)
-	request.Commands = []Command{stage.Command}
+	step, err := g.scanStep(scan)
+	request.Commands = []Command{step.Command}
 	waited := false
 	if err == nil {
 		waited, err = g.queue.enter(ctx)
@@ -49,7 +49,7 @@ func (g *Guard) Scan(ctx context.Context, scan ScanRequest) ([]byte, error) {
 	}
 	defer g.queue.leave()
 
-	decision := &Decision{Stages: []Stage{stage}, Limits: stage.Spec.PreferredLimits, waited: waited}
+	decision := &Decision{Stages: []Step{step}, Limits: step.Spec.PreferredLimits, waited: waited}
 	result := &Result{Limits: decision.Limits}
 	switch err := g.execute(ctx, &request, decision, result, ""); {
 	case errors.Is(err, nsjail.ErrTimeout), isOverflow(err):
@@ -65,8 +65,8 @@ func (g *Guard) Scan(ctx context.Context, scan ScanRequest) ([]byte, error) {
 	return stdout.Bytes(), nil
 }
 
-// scanStage decides a scan. The stage has its Command even beside an error.
-func (g *Guard) scanStage(scan ScanRequest) (Stage, error) {
+// scanStep decides a scan. The step has its Command even beside an error.
+func (g *Guard) scanStep(scan ScanRequest) (Step, error) {
 	args := []string{"scan", "--format=json", "--absolute-paths", "--severity-floor=" + cmp.Or(scan.SeverityFloor, "LOW")}
 	if scan.ReachableOnly {
 		args = append(args, "--reachable-only")
@@ -80,35 +80,35 @@ func (g *Guard) scanStage(scan ScanRequest) (Stage, error) {
 	for _, glob := range scan.Ignore {
 		args = append(args, "--ignore="+glob)
 	}
-	stage := Stage{
+	step := Step{
 		Command: Command{Program: scannerName, Args: append(args, "--", scan.Path)},
 		Rule:    profiles.Command{Name: scannerName, Program: scannerName, Effect: profiles.Read},
 	}
-	if err := stage.Command.check(true); err != nil {
-		return stage, err
+	if err := step.Command.check(true); err != nil {
+		return step, err
 	}
 	real, err := g.readable(scan.Path)
 	if err != nil {
-		return stage, err
+		return step, err
 	}
-	stage.Command.Args[len(stage.Command.Args)-1] = real
-	if stage.Path, err = findScanner(); err != nil {
-		return stage, err
+	step.Command.Args[len(step.Command.Args)-1] = real
+	if step.Path, err = findScanner(); err != nil {
+		return step, err
 	}
-	granted, err := g.policy.Spec(stage.Rule, g.defaultDir)
+	granted, err := g.policy.Spec(step.Rule, g.defaultDir)
 	if err != nil {
-		return stage, err
+		return step, err
 	}
 	// Of what the policy grants its commands, the scanner gets only sight of the files.
-	stage.Spec = nsjail.Spec{
+	step.Spec = nsjail.Spec{
 		Dir: granted.Dir, NamedOnly: true, Hidden: granted.Hidden,
-		ReadOnly:   slices.Concat(g.policy.Roots, g.policy.ReadOnly, g.policy.Writable, []string{stage.Path}),
+		ReadOnly:   slices.Concat(g.policy.Roots, g.policy.ReadOnly, g.policy.Writable, []string{step.Path}),
 		SearchPath: []string{}, Env: []string{}, AllowExec: []string{}, AllowExecBestEffort: true,
 		PreferredLimits: nsjail.Limits{
 			Timeout: 5 * time.Minute, StdoutBytes: 64 << 20, StderrBytes: 1 << 20, Descriptors: 1024, MemoryBytes: 2 << 30,
 		},
 	}
-	return stage, nil
+	return step, nil
 }
 
 func findScanner() (string, error) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -110,7 +111,7 @@ func (s *scope) checkWord(found operand) error {
 		target, _ := os.Readlink(path)
 		return s.checkNewFile(found, from(filepath.Dir(path), target))
 	}
-	if err != nil || found.inFlag && isSystemPath(real) {
+	if err != nil || found.inFlag && isHarmlessInFlag(real) {
 		return nil
 	}
 	switch shared := s.shared(real); {
@@ -136,21 +137,20 @@ func (s *scope) checkNewFile(found operand, path string) error {
 		path, _ = filepath.Split(strings.TrimRight(path, "/"))
 		parent, err = realParent(path)
 	}
-	if err != nil || parent == "/" || s.shared(parent) || found.inFlag && isSystemPath(parent) {
+	if err != nil || parent == "/" || s.shared(parent) || found.inFlag && isHarmlessInFlag(parent) {
 		return nil
 	}
 	return s.leave(found.word, parent)
 }
 
 func (s *scope) shared(real string) bool {
-	return withinAny(real, s.policy.Roots) || withinAny(real, s.outside) || covered(real, s.spec.Writable, s.spec.ReadOnly, s.spec.Sockets)
+	return hostpath.WithinAny(real, s.policy.Roots) || hostpath.WithinAny(real, s.outside) || covered(real, s.spec.Writable, s.spec.ReadOnly, s.spec.Sockets)
 }
 
 // behindUnseenLink reports whether the command would not find real by word.
 func (s *scope) behindUnseenLink(word, real string) bool {
-	system := []string{"/bin", "/etc", "/lib", "/lib64", "/opt", "/sbin", "/usr"}
 	word = filepath.Clean(word)
-	return filepath.IsAbs(word) && word != real && !withinAny(word, slices.Concat(s.spec.ReadOnly, s.spec.Writable, s.spec.Sockets, s.outside, system))
+	return filepath.IsAbs(word) && word != real && !hostpath.WithinAny(word, slices.Concat(s.spec.ReadOnly, s.spec.Writable, s.spec.Sockets, s.outside, hostpath.SystemDirectories))
 }
 
 // leave handles a word that leads outside.
@@ -160,9 +160,9 @@ func (s *scope) leave(word, real string) error {
 		return s.refuseOutside(word, real)
 	case covered(real, s.spec.Hidden):
 		return refuseHidden(real)
-	case within(real, "/proc") || within(real, "/sys") || within(real, "/dev") || isSpecial(real):
+	case hostpath.IsKernel(real) || isSpecial(real):
 		return refuse(OutsideRoots, word, "%s is a device, a socket or a view of the host's kernel, and cannot be shared for one call; grant it in a policy", real)
-	case s.writes && slices.ContainsFunc(slices.Concat(s.spec.Protected, s.spec.SearchPath), func(p string) bool { return within(real, p) || within(p, real) }):
+	case s.writes && slices.ContainsFunc(slices.Concat(s.spec.Protected, s.spec.SearchPath), func(p string) bool { return hostpath.Within(real, p) || hostpath.Within(p, real) }):
 		return refuse(OutsideRoots, word, "%s is or holds a protected location (the policy, the journal or a program directory), and is never writable; name a narrower path", real)
 	}
 	s.outside = append(s.outside, real)
@@ -207,8 +207,8 @@ func isPrivateDevice(path string) bool {
 	return strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/")
 }
 
-// isSystemPath is for flags such as -I/usr/include and -d/.
-func isSystemPath(real string) bool { return real == "/" || within(real, "/usr") }
+// isHarmlessInFlag is for such as -I/usr/include and -d/.
+func isHarmlessInFlag(real string) bool { return real == "/" || hostpath.Within(real, "/usr") }
 
 func isSpecial(real string) bool {
 	info, err := os.Stat(real)
@@ -231,16 +231,6 @@ func pathCause(err error) error {
 func covered(real string, lists ...[]string) bool {
 	return slices.ContainsFunc(slices.Concat(lists...), func(path string) bool {
 		resolved, _ := filepath.EvalSymlinks(path)
-		return within(real, resolved)
+		return hostpath.Within(real, resolved)
 	})
-}
-
-// within reports whether the clean path is dir or lies beneath it.
-func within(path, dir string) bool {
-	rest, found := strings.CutPrefix(path, dir)
-	return found && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
-func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(path, dir) })
 }

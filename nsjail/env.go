@@ -2,12 +2,10 @@ package nsjail
 
 import (
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 )
 
@@ -49,28 +47,6 @@ func callerPath() string {
 	return defaultPath
 }
 
-func callerHome() string {
-	home := os.Getenv("HOME")
-	if !filepath.IsAbs(home) {
-		home = accountHome()
-	}
-	if home = filepath.Clean(home); home == "/" || !filepath.IsAbs(home) {
-		return view.StandInHome
-	}
-	return home
-}
-
-// accountHome reads /etc/passwd itself, since os/user would bring in cgo.
-var accountHome = sync.OnceValue(func() string {
-	accounts, _ := os.ReadFile("/etc/passwd")
-	for line := range strings.Lines(string(accounts)) {
-		if fields := strings.Split(line, ":"); len(fields) > 5 && fields[2] == strconv.Itoa(os.Geteuid()) {
-			return fields[5]
-		}
-	}
-	return ""
-})
-
 func lookupEnv(env []string, name string) (string, bool) {
 	for _, entry := range slices.Backward(env) {
 		if key, value, _ := strings.Cut(entry, "="); key == name {
@@ -92,4 +68,11 @@ func lastOfEach(env []string) []string {
 	}
 	slices.Reverse(kept)
 	return kept
+}
+
+func callerHome() string {
+	if home := hostpath.Home(); home != "" && home != "/" {
+		return home
+	}
+	return view.StandInHome
 }

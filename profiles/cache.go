@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 
@@ -38,7 +39,7 @@ var manifests = []string{"go.mod", "package.json", "Cargo.toml", "pyproject.toml
 // or "". Outside a repository it does not look upward: deleting a manifest would
 // then win a command its parent's cache.
 func projectOf(dir, home string) string {
-	for top := dir; top != "/" && !within(home, top); top = filepath.Dir(top) {
+	for top := dir; top != "/" && !hostpath.Within(home, top); top = filepath.Dir(top) {
 		var stat unix.Stat_t
 		if unix.Lstat(top+"/.git", &stat) != nil {
 			continue
@@ -48,7 +49,7 @@ func projectOf(dir, home string) string {
 			return top
 		}
 	}
-	if slices.ContainsFunc(manifests, func(name string) bool { return exists(dir + "/" + name) }) {
+	if slices.ContainsFunc(manifests, func(name string) bool { return hostpath.Exists(dir + "/" + name) }) {
 		return dir
 	}
 	return ""
@@ -83,12 +84,12 @@ func (g *granter) cacheBase() string {
 	if dir == "" {
 		return ""
 	}
-	resolved, link, err := follow(dir, g.workspace)
-	if errors.Is(err, fs.ErrNotExist) && exists(filepath.Dir(dir)) {
-		resolved, link, _ = follow(filepath.Dir(dir), g.workspace)
+	resolved, link, err := hostpath.Follow(dir, g.workspace)
+	if errors.Is(err, fs.ErrNotExist) && hostpath.Exists(filepath.Dir(dir)) {
+		resolved, link, _ = hostpath.Follow(filepath.Dir(dir), g.workspace)
 		resolved = under(resolved, filepath.Base(dir))
 	}
-	if resolved = under(resolved, "spawnguard"); link != "" || withinAny(resolved, g.workspace) {
+	if resolved = under(resolved, "spawnguard"); link != "" || hostpath.WithinAny(resolved, g.workspace) {
 		return ""
 	}
 	return resolved
@@ -96,7 +97,7 @@ func (g *granter) cacheBase() string {
 
 // spareCacheBase is for settings where the usual place will not do.
 func spareCacheBase() string {
-	dir := filepath.Join(realPath(os.TempDir()), "spawnguard-settings-"+strconv.Itoa(os.Geteuid()))
+	dir := filepath.Join(hostpath.Real(os.TempDir()), "spawnguard-settings-"+strconv.Itoa(os.Geteuid()))
 	_ = os.Mkdir(dir, 0o700)
 	var stat unix.Stat_t
 	if unix.Lstat(dir, &stat) != nil || stat.Mode != unix.S_IFDIR|0o700 || int(stat.Uid) != os.Geteuid() {
@@ -114,7 +115,7 @@ func (g *granter) openCache(owner cacheOwner) string {
 	if owner.name == "" {
 		home = projectsName + "/" + label(filepath.Base(owner.project)) + "-" + digest(owner.project)
 	}
-	if home = under(g.cacheBase(), home); home == "" || withinAny(home, g.hidden) {
+	if home = under(g.cacheBase(), home); home == "" || hostpath.WithinAny(home, g.hidden) {
 		return ""
 	}
 	cache := home + "/write"
@@ -140,12 +141,12 @@ func (g *granter) inCache(name string) string {
 
 // isPlainPath reports whether path exists and no symlink leads to it.
 func isPlainPath(path string) bool {
-	resolved, _, _ := follow(path, []string{"/"})
+	resolved, _, _ := hostpath.Follow(path, []string{"/"})
 	return resolved != ""
 }
 
 func makePlainDirectory(path string) bool {
-	_, link, _ := follow(path, []string{"/"})
+	_, link, _ := hostpath.Follow(path, []string{"/"})
 	return link == "" && os.MkdirAll(path, 0o700) == nil && isPlainPath(path)
 }
 

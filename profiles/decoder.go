@@ -13,6 +13,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/tailscale/hujson"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/jsonc"
 )
 
@@ -198,7 +199,7 @@ func (d *decoder) sharedPath(v value) string {
 
 func (d *decoder) root(v value) string {
 	path := d.path(v)
-	if d.err == nil && d.policy.Source == MacShell && !exists(path) {
+	if d.err == nil && d.policy.Source == MacShell && !hostpath.Exists(path) {
 		d.warn(v.Value, "root %s does not exist and is left out", path)
 		return ""
 	}

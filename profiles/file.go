@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/jsonc"
 )
 
@@ -73,7 +74,7 @@ func parseFile(path string, data []byte, source Source) (*Policy, error) {
 		return nil, d.err
 	}
 	policy.Protected = append(policy.Protected, path)
-	if source == MacShell && !slices.ContainsFunc(policy.workspace(), func(dir string) bool { return within(dir, realPath(d.base)) }) {
+	if source == MacShell && !slices.ContainsFunc(policy.workspace(), func(dir string) bool { return hostpath.Within(dir, hostpath.Real(d.base)) }) {
 		policy.Protected = append(policy.Protected, d.base)
 	}
 	if policy.AuditLogDir == "" {

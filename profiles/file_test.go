@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 func version1(t testing.TB) (home, text string) {
@@ -23,7 +25,7 @@ func version1(t testing.TB) (home, text string) {
 
 func parse(t testing.TB, text string, source Source) *Policy {
 	t.Helper()
-	policy, err := parseFile(homeDir()+"/policy.json", []byte(text), source)
+	policy, err := parseFile(hostpath.Home()+"/policy.json", []byte(text), source)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 const (
@@ -33,13 +35,13 @@ func Load(options Options) (*Policy, error) {
 		return nil, err
 	}
 	for _, path := range configurationPlaces() {
-		if filepath.IsAbs(path) && exists(path) && path != policy.AuditLogDir && !slices.Contains(policy.Protected, path) {
+		if filepath.IsAbs(path) && hostpath.Exists(path) && path != policy.AuditLogDir && !slices.Contains(policy.Protected, path) {
 			policy.Protected = append(policy.Protected, path)
 		}
 	}
 	if policy.Source == MacShell {
 		for _, dir := range policy.ProgramDirectories {
-			if withinAny(realPath(dir), policy.workspace()) {
+			if hostpath.WithinAny(hostpath.Real(dir), policy.workspace()) {
 				policy.Protected = append(policy.Protected, dir)
 			}
 		}
@@ -53,7 +55,7 @@ func Load(options Options) (*Policy, error) {
 func configurationPlaces() []string {
 	return []string{
 		under(userDir("XDG_CONFIG_HOME", ".config"), "spawnguard"),
-		under(homeDir(), ".mac-shell-mcp"),
+		under(hostpath.Home(), ".mac-shell-mcp"),
 		defaultAuditDir(),
 		os.Getenv("SPAWNGUARD_POLICY"), os.Getenv("MAC_SHELL_MCP_CONFIG"), os.Getenv("SPAWNGUARD_AUDIT_DIR"),
 	}
@@ -95,21 +97,14 @@ func firstSource(options Options) (*Policy, error) {
 		return fromShellServerVariables()
 	case os.Getenv("MAC_SHELL_MCP_CONFIG") != "":
 		return readFileNamedBy("MAC_SHELL_MCP_CONFIG", MacShell)
-	case present(macShellFile()):
+	case hostpath.Present(macShellFile()):
 		return readFile(macShellFile(), MacShell)
 	case os.Getenv("MAC_SHELL_ROOTS") != "" || os.Getenv("MAC_SHELL_COMMANDS") != "":
 		return fromMacShellVariables()
-	case present(DefaultFile()):
+	case hostpath.Present(DefaultFile()):
 		return readFile(DefaultFile(), File)
 	}
 	return unconfigured()
-}
-
-// present counts a dangling symlink, so that a broken policy is an error and
-// not a step down to the next source.
-func present(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 func readFileNamedBy(variable string, source Source) (*Policy, error) {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 
@@ -16,7 +17,7 @@ import (
 // it in ~/app.
 func newHome(t testing.TB) string {
 	t.Helper()
-	home, scratch := realPath(t.TempDir()), t.TempDir()
+	home, scratch := hostpath.Real(t.TempDir()), t.TempDir()
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
 		t.Setenv(name, "")

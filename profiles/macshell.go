@@ -7,10 +7,12 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
-func macShellFile() string     { return under(homeDir(), ".mac-shell-mcp/config.json") }
-func macShellAuditDir() string { return under(homeDir(), ".mac-shell-mcp/audit") }
+func macShellFile() string     { return under(hostpath.Home(), ".mac-shell-mcp/config.json") }
+func macShellAuditDir() string { return under(hostpath.Home(), ".mac-shell-mcp/audit") }
 
 // macShellDefaults returns what mac-shell-mcp assumes where nothing is said.
 func macShellDefaults(origin string) *Policy {

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // A reach is what a command and its descendants may execute, and what those
@@ -32,7 +34,7 @@ func (p *Policy) reachOf(command Command, searchPath, workspace []string) *reach
 	case command.MayRun != nil:
 		// What was written out is all, but for each program's own parts.
 		for _, entry := range append([]string{program}, command.MayRun...) {
-			if filepath.IsAbs(entry) && isDir(entry) {
+			if filepath.IsAbs(entry) && hostpath.IsDir(entry) {
 				r.add(entry)
 			} else if preset := presetFor(entry); r.addProgram(entry) != "" && preset != nil {
 				r.needs |= preset.needs
@@ -60,10 +62,10 @@ func (r *reach) add(path string) {
 // written, does not stand in for one of the same name outside.
 func (r *reach) find(program string) string {
 	path := findProgram(program, r.searchPath)
-	if !withinAny(path, r.workspace) {
+	if !hostpath.WithinAny(path, r.workspace) {
 		return path
 	}
-	outside := slices.DeleteFunc(slices.Clone(r.searchPath), func(dir string) bool { return withinAny(dir, r.workspace) })
+	outside := slices.DeleteFunc(slices.Clone(r.searchPath), func(dir string) bool { return hostpath.WithinAny(dir, r.workspace) })
 	return cmp.Or(findProgram(program, outside), path)
 }
 
@@ -85,13 +87,13 @@ func (r *reach) addProgram(program string) string {
 	if preset == nil || (len(preset.parts) == 0 && preset.needs&needsRust == 0) {
 		return path
 	}
-	prefix := filepath.Dir(filepath.Dir(realPath(path)))
+	prefix := filepath.Dir(filepath.Dir(hostpath.Real(path)))
 	for _, part := range preset.parts {
-		if part = filepath.Join(prefix, part); exists(part) && !r.leadsAstray(part) {
+		if part = filepath.Join(prefix, part); hostpath.Exists(part) && !r.leadsAstray(part) {
 			r.add(part)
 		}
 	}
-	if toolchains := under(rustupHome(), "toolchains"); preset.needs&needsRust != 0 && isDir(toolchains) {
+	if toolchains := under(rustupHome(), "toolchains"); preset.needs&needsRust != 0 && hostpath.IsDir(toolchains) {
 		r.add(toolchains)
 	}
 	return path
@@ -101,16 +103,16 @@ func (r *reach) addProgram(program string) string {
 // that is no toolchain's. A file that may be executed is also shared, so such a
 // link would bring a private file into view.
 func (r *reach) leadsAstray(path string) bool {
-	if isSystemPath(path) && !withinAny(path, r.workspace) {
+	if hostpath.IsInstalled(path) && !hostpath.WithinAny(path, r.workspace) {
 		return false
 	}
-	if _, link, _ := follow(path, r.workspace); link == "" {
+	if _, link, _ := hostpath.Follow(path, r.workspace); link == "" {
 		return false
 	}
-	target := realPath(path)
-	return !isSystemPath(target) && !withinAny(target, r.workspace) && !within(target, uvPythons()) &&
+	target := hostpath.Real(path)
+	return !hostpath.IsInstalled(target) && !hostpath.WithinAny(target, r.workspace) && !hostpath.Within(target, uvPythons()) &&
 		!slices.ContainsFunc(r.searchPath, func(dir string) bool {
-			return !withinAny(dir, r.workspace) && (within(target, dir) || within(target, versionManager(dir)))
+			return !hostpath.WithinAny(dir, r.workspace) && (hostpath.Within(target, dir) || hostpath.Within(target, versionManager(dir)))
 		})
 }
 
@@ -120,13 +122,13 @@ func (r *reach) addLibraries(toolchains []string) {
 	if len(toolchains) == 0 {
 		return
 	}
-	toolchains = realPaths(toolchains)
+	toolchains = hostpath.Reals(toolchains)
 	for _, path := range r.paths {
-		if isSystemPath(path) {
+		if hostpath.IsInstalled(path) {
 			continue
 		}
-		bin := filepath.Dir(realPath(path))
-		if lib := filepath.Dir(bin) + "/lib"; filepath.Base(bin) == "bin" && withinAny(lib, toolchains) && isDir(lib) {
+		bin := filepath.Dir(hostpath.Real(path))
+		if lib := filepath.Dir(bin) + "/lib"; filepath.Base(bin) == "bin" && hostpath.WithinAny(lib, toolchains) && hostpath.IsDir(lib) {
 			r.add(lib)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
 )
 
@@ -19,7 +20,7 @@ func (g *granter) hasOwnStore(store string) bool {
 		return false
 	}
 	// Commands write this path, so it is not followed.
-	resolved, _, _ := follow(g.inCache(store), []string{g.cache})
+	resolved, _, _ := hostpath.Follow(g.inCache(store), []string{g.cache})
 	return resolved != ""
 }
 
@@ -27,12 +28,12 @@ func (g *granter) grantGo(settings toolconfig.GoSettings) {
 	flags := settings.Get("GOFLAGS")
 	host := settings.ModuleCache()
 	switch shared := g.share(host); {
-	case withinAny(host, g.workspace):
+	case hostpath.WithinAny(host, g.workspace):
 		g.setDefault("GOMODCACHE", host)
 	// A store of the project's own is better, since go writes notes there even
 	// offline. But go takes a toolchain from a proxy only if it can also reach the
 	// checksum database.
-	case g.online(), g.cache != "" && (!exists(host+"/cache/download/golang.org/toolchain") || g.hasOwnStore("go/pkg/mod")):
+	case g.online(), g.cache != "" && (!hostpath.Exists(host+"/cache/download/golang.org/toolchain") || g.hasOwnStore("go/pkg/mod")):
 		g.redirect("GOPATH", g.inCache("go"))
 		g.redirect("GOMODCACHE", g.inCache("go/pkg/mod"))
 		flags = strings.TrimSpace(flags + " -modcacherw")
@@ -84,19 +85,19 @@ func insertGoProxy(list, local string) string {
 
 func (g *granter) grantCrates() {
 	host := userDir("CARGO_HOME", ".cargo")
-	if withinAny(host, g.workspace) {
+	if hostpath.WithinAny(host, g.workspace) {
 		g.setDefault("CARGO_HOME", host)
 		return
 	}
-	if !exists(host) {
+	if !hostpath.Exists(host) {
 		if g.cache != "" {
 			g.redirect("CARGO_HOME", g.inCache("cargo"))
 		}
 		return
 	}
-	if isSystemPath(host) {
+	if hostpath.IsInstalled(host) {
 		for _, name := range []string{"/credentials.toml", "/credentials"} {
-			if exists(host + name) {
+			if hostpath.Exists(host + name) {
 				g.spec.Hidden = append(g.spec.Hidden, host+name)
 			}
 		}

@@ -1,29 +1,16 @@
 package profiles
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
-
-// homeDir returns the user's home directory, or "" if there is none.
-func homeDir() string {
-	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
-		return filepath.Clean(home)
-	}
-	if account, err := user.Current(); err == nil && filepath.IsAbs(account.HomeDir) {
-		return account.HomeDir
-	}
-	return ""
-}
 
 // userDir returns the directory that variable names, or else fallback under the
 // home directory, or else "". A relative value would lead into the workspace,
@@ -32,7 +19,7 @@ func userDir(variable, fallback string) string {
 	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
 		return filepath.Clean(dir)
 	}
-	return under(homeDir(), fallback)
+	return under(hostpath.Home(), fallback)
 }
 
 // under joins name to dir, unless there is no dir.
@@ -52,7 +39,7 @@ func absolute(path, base string) (string, error) {
 	case strings.ContainsRune(path, 0):
 		return "", fmt.Errorf("%q is not a path", path)
 	case path == "~" || strings.HasPrefix(path, "~/"):
-		home := homeDir()
+		home := hostpath.Home()
 		if home == "" {
 			return "", fmt.Errorf("%s: there is no home directory; set HOME", path)
 		}
@@ -75,62 +62,13 @@ func resolveRoot(path, base string) (string, error) {
 	} else if err != nil {
 		return "", fmt.Errorf("root %s: %w", path, err)
 	}
-	if !isDir(root) {
+	if !hostpath.IsDir(root) {
 		return "", fmt.Errorf("root %s is not a directory", path)
 	}
-	if holdsHome(root) {
+	if hostpath.HoldsHome(root) {
 		return "", fmt.Errorf("root %s is too wide: name a project's directory, not / or one that holds the home directory", path)
 	}
 	return root, nil
-}
-
-// holdsHome reports whether the real path dir is /, the home directory or one
-// of its ancestors.
-func holdsHome(dir string) bool {
-	return dir == "/" || within(realPath(homeDir()), dir)
-}
-
-// realPath resolves the symlinks of an absolute path, if it exists.
-func realPath(path string) string {
-	resolved, _, _ := follow(path, nil)
-	return cmp.Or(resolved, path)
-}
-
-// realPaths also takes relative paths from the working directory.
-func realPaths(paths []string) []string {
-	resolved := make([]string, len(paths))
-	for i, path := range paths {
-		path, _ = filepath.Abs(path)
-		resolved[i] = realPath(path)
-	}
-	return resolved
-}
-
-// within reports whether the clean path is dir or lies beneath it.
-func within(path, dir string) bool {
-	rest, found := strings.CutPrefix(path, dir)
-	return found && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
-func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(path, dir) })
-}
-
-// modeOf returns a file's type and permissions, or zero if there is none.
-func modeOf(path string) uint32 {
-	var stat unix.Stat_t
-	if unix.Stat(path, &stat) != nil {
-		return 0
-	}
-	return stat.Mode
-}
-
-func exists(path string) bool { return modeOf(path) != 0 }
-func isDir(path string) bool  { return modeOf(path)&unix.S_IFMT == unix.S_IFDIR }
-
-func isProgram(path string) bool {
-	mode := modeOf(path)
-	return mode&unix.S_IFMT == unix.S_IFREG && mode&0o111 != 0
 }
 
 // pathDirectories returns the absolute directories of a PATH value.
@@ -148,13 +86,13 @@ func pathDirectories(value string) []string {
 // its name in dirs, or "".
 func findProgram(program string, dirs []string) string {
 	if strings.Contains(program, "/") {
-		if filepath.IsAbs(program) && isProgram(program) {
+		if filepath.IsAbs(program) && hostpath.IsProgram(program) {
 			return program
 		}
 		return ""
 	}
 	for _, dir := range dirs {
-		if path := filepath.Join(dir, program); isProgram(path) {
+		if path := filepath.Join(dir, program); hostpath.IsProgram(path) {
 			return path
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
 )
 
@@ -13,7 +14,7 @@ import (
 func (g *granter) grantSettings(wanted needs, user toolconfig.User) {
 	var files []toolconfig.File
 	var gitConfig, ignore, npmrc string
-	if wanted&needsGit != 0 && !withinAny(under(g.home, ".gitconfig"), g.hidden) {
+	if wanted&needsGit != 0 && !hostpath.WithinAny(under(g.home, ".gitconfig"), g.hidden) {
 		if files, ignore = user.Git(); len(files) > 0 {
 			gitConfig, files = files[len(files)-1].Text, files[:len(files)-1]
 		}

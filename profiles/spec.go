@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 
@@ -46,7 +47,7 @@ func (p *Policy) Spec(command Command, dir string) (nsjail.Spec, error) {
 	} else {
 		spec.ReadOnly = append(spec.ReadOnly, p.Roots...)
 	}
-	if dir != "" && !withinAny(dir, spec.ReadOnly) && !withinAny(dir, spec.Writable) {
+	if dir != "" && !hostpath.WithinAny(dir, spec.ReadOnly) && !hostpath.WithinAny(dir, spec.Writable) {
 		spec.ReadOnly = append(spec.ReadOnly, dir)
 	}
 	if p.AuditLogDir != "" {
@@ -75,7 +76,7 @@ func (p *Policy) grantPrograms(spec *nsjail.Spec, command Command, workspace []s
 	built := slices.Concat(p.Roots, spec.Writable, []string{"/tmp"})
 	g := newGranter(spec, workspace)
 	owner := cacheOwner{readOnly: command.Effect != Write}
-	if i := slices.IndexFunc(p.Roots, func(root string) bool { return within(spec.Dir, root) }); i >= 0 {
+	if i := slices.IndexFunc(p.Roots, func(root string) bool { return hostpath.Within(spec.Dir, root) }); i >= 0 {
 		owner.project = p.Roots[i]
 	}
 	granted := len(spec.ReadOnly)
@@ -83,7 +84,7 @@ func (p *Policy) grantPrograms(spec *nsjail.Spec, command Command, workspace []s
 	reach.addLibraries(spec.ReadOnly[granted:])
 
 	// A program that is named by path may lie outside all that is shared.
-	if path := cmp.Or(command.Program, command.Name); !withinAny(path, spec.SearchPath) && isProgram(path) {
+	if path := cmp.Or(command.Program, command.Name); !hostpath.WithinAny(path, spec.SearchPath) && hostpath.IsProgram(path) {
 		g.share(path)
 	}
 

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
@@ -72,17 +73,17 @@ func addToolchains(spec *nsjail.Spec, cacheName string) {
 	if spec.Env == nil {
 		spec.Env = nsjail.DefaultEnv()
 	}
-	g := newGranter(spec, realPaths(spec.Writable))
+	g := newGranter(spec, hostpath.Reals(spec.Writable))
 	dir, _ := unix.Getwd()
 	if spec.Dir != "" {
-		dir = realPaths([]string{spec.Dir})[0]
+		dir = hostpath.Reals([]string{spec.Dir})[0]
 	}
 	owner := cacheOwner{name: cacheName}
-	if realHome := realPath(g.home); (spec.Dir != "" || !spec.NamedOnly) && dir != "/" && !within(realHome, dir) {
+	if realHome := hostpath.Real(g.home); (spec.Dir != "" || !spec.NamedOnly) && dir != "/" && !hostpath.Within(realHome, dir) {
 		project := projectOf(dir, realHome)
 		if cacheName == "" {
 			owner.project = project
-			owner.readOnly = (spec.NamedOnly || withinAny(dir, realPaths(spec.ReadOnly))) && !withinAny(dir, g.workspace)
+			owner.readOnly = (spec.NamedOnly || hostpath.WithinAny(dir, hostpath.Reals(spec.ReadOnly))) && !hostpath.WithinAny(dir, g.workspace)
 		}
 		g.workspace = append(g.workspace, cmp.Or(project, dir))
 	}
@@ -93,7 +94,7 @@ func addToolchains(spec *nsjail.Spec, cacheName string) {
 	}
 	g.grant(needsAll, searchPath, owner)
 	for _, path := range configurationPlaces() {
-		if withinAny(path, g.workspace) && exists(path) {
+		if hostpath.WithinAny(path, g.workspace) && hostpath.Exists(path) {
 			spec.Protected = append(spec.Protected, path)
 		}
 	}
@@ -112,7 +113,7 @@ type granter struct {
 }
 
 func newGranter(spec *nsjail.Spec, workspace []string) *granter {
-	return &granter{spec: spec, home: homeDir(), workspace: workspace, hidden: realPaths(spec.Hidden)}
+	return &granter{spec: spec, home: hostpath.Home(), workspace: workspace, hidden: hostpath.Reals(spec.Hidden)}
 }
 
 func (g *granter) grant(wanted needs, searchPath []string, owner cacheOwner) {
@@ -146,7 +147,7 @@ func (g *granter) grantToolchain(t toolchain) {
 		if dir == "" && home.fallback != "" {
 			dir = under(g.home, home.fallback)
 		}
-		if g.share(dir) || withinAny(dir, g.workspace) {
+		if g.share(dir) || hostpath.WithinAny(dir, g.workspace) {
 			g.setDefault(home.variable, dir)
 		}
 	}
@@ -166,11 +167,11 @@ func (g *granter) grantToolchain(t toolchain) {
 func (g *granter) shareInstallation(dir string) {
 	parent := filepath.Dir(dir)
 	switch {
-	case isSystemPath(dir):
+	case hostpath.IsInstalled(dir):
 	case versionManager(dir) != "":
 		g.share(parent)
 	case filepath.Base(dir) != "bin":
-	case exists(parent+"/release") && exists(dir+"/java"):
+	case hostpath.Exists(parent+"/release") && hostpath.Exists(dir+"/java"):
 		g.share(parent)
 	default:
 		g.share(parent + "/pyvenv.cfg")
@@ -180,29 +181,17 @@ func (g *granter) shareInstallation(dir string) {
 // versionManager returns the root of pyenv, or of rbenv, nodenv or another of
 // its kin, if dir is its directory of shims.
 func versionManager(dir string) string {
-	if root, found := strings.CutSuffix(dir, "/shims"); found && isDir(root+"/versions") {
+	if root, found := strings.CutSuffix(dir, "/shims"); found && hostpath.IsDir(root+"/versions") {
 		return root
 	}
 	return ""
 }
 
-// isSystemPath reports whether every sandbox sees path already.
-func isSystemPath(path string) bool {
-	return withinAny(path, []string{"/usr", "/bin", "/sbin", "/opt", "/nix/store"})
-}
-
-// isCommonGround reports a directory that holds other people's files, and so is
-// nobody's toolchain.
-func isCommonGround(dir string) bool {
-	return slices.Contains([]string{"/", "/etc", "/tmp", "/var", "/var/tmp", "/run", "/root", "/home"}, dir) ||
-		filepath.Dir(dir) == "/home" || withinAny(dir, []string{"/proc", "/sys", "/dev"})
-}
-
 // outside returns the real path of something that exists and that neither lies
 // in the workspace, nor is reached through it, nor was hidden. Otherwise "".
 func (g *granter) outside(path string) string {
-	resolved, _, _ := follow(path, g.workspace)
-	if withinAny(resolved, g.workspace) || withinAny(resolved, g.hidden) {
+	resolved, _, _ := hostpath.Follow(path, g.workspace)
+	if hostpath.WithinAny(resolved, g.workspace) || hostpath.WithinAny(resolved, g.hidden) {
 		return ""
 	}
 	return resolved
@@ -211,10 +200,11 @@ func (g *granter) outside(path string) string {
 // share makes path visible read-only, and reports whether it now is.
 func (g *granter) share(path string) bool {
 	resolved := g.outside(path)
-	if resolved == "" || isCommonGround(resolved) || within(g.home, path) || within(g.home, resolved) || (resolved != path && holdsHome(resolved)) {
+	if resolved == "" || resolved == "/etc" || hostpath.IsCommonGround(resolved) || hostpath.IsKernel(resolved) ||
+		hostpath.Within(g.home, path) || hostpath.Within(g.home, resolved) || (resolved != path && hostpath.HoldsHome(resolved)) {
 		return false
 	}
-	if !isSystemPath(path) || !isSystemPath(resolved) {
+	if !hostpath.IsInstalled(path) || !hostpath.IsInstalled(resolved) {
 		g.spec.ReadOnly = append(g.spec.ReadOnly, filepath.Clean(path))
 	}
 	return true
@@ -241,7 +231,7 @@ func (g *granter) setDefault(name, value string) {
 // redirect also replaces a value inherited from the host, which names a place
 // that the command cannot write, unless the operator has made it writable.
 func (g *granter) redirect(name, value string) {
-	if current, set := g.lookup(name); !set || (current == os.Getenv(name) && !withinAny(current, g.workspace)) {
+	if current, set := g.lookup(name); !set || (current == os.Getenv(name) && !hostpath.WithinAny(current, g.workspace)) {
 		g.spec.Env = append(g.spec.Env, name+"="+value)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 
@@ -75,7 +76,7 @@ func TestOneCacheAProjectAndNoneElsewhere(t *testing.T) {
 	for _, dir := range []string{"/", home, home + "/plain", home + "/loose/inner"} {
 		equal(t, "cache of "+dir, cacheFrom(t, dir, nsjail.Spec{}), "")
 	}
-	if exists(home + "/.cache") {
+	if hostpath.Exists(home + "/.cache") {
 		t.Error("a run outside any project left a directory")
 	}
 	repo := cacheFrom(t, home+"/repo", nsjail.Spec{})
@@ -86,7 +87,7 @@ func TestOneCacheAProjectAndNoneElsewhere(t *testing.T) {
 		"a read-only run": cacheFrom(t, home+"/repo", nsjail.Spec{ReadOnly: []string{"."}}),
 		"a staged run":    cacheFrom(t, home+"/repo", nsjail.Spec{Stage: "stage"}),
 	} {
-		if other == repo || !isDir(other) || !within(other, home+"/.cache/spawnguard") {
+		if other == repo || !hostpath.IsDir(other) || !hostpath.Within(other, home+"/.cache/spawnguard") {
 			t.Errorf("%s has the cache %q, and the project %q", what, other, repo)
 		}
 	}
@@ -102,7 +103,7 @@ func TestCacheOfADeletedProjectIsSwept(t *testing.T) {
 		t.Fatal("cannot set up")
 	}
 	cacheFrom(t, home+"/new", nsjail.Spec{})
-	equal(t, "what exists", []bool{exists(filepath.Dir(gone)), exists(kept), exists(home + "/outside/file")}, []bool{false, true, true})
+	equal(t, "what exists", []bool{hostpath.Exists(filepath.Dir(gone)), hostpath.Exists(kept), hostpath.Exists(home + "/outside/file")}, []bool{false, true, true})
 }
 
 func TestOperatorsVariablesStayAndInheritedCachesMove(t *testing.T) {
@@ -138,7 +139,7 @@ func TestDropCache(t *testing.T) {
 	spec := specOf(t, parse(t, `{"allowedRoots": ["app"], "commands": {"sh": {"mayRun": "any"}}}`, File), "sh")
 	dropped := spec
 	DropCache(&dropped)
-	if len(dropped.Caches) > 0 || dropped.AllowExec != nil || envOf(dropped, "GOCACHE") != "/tmp/.cache/go-build" || !within(envOf(spec, "GOCACHE"), spec.Caches[0]) {
+	if len(dropped.Caches) > 0 || dropped.AllowExec != nil || envOf(dropped, "GOCACHE") != "/tmp/.cache/go-build" || !hostpath.Within(envOf(spec, "GOCACHE"), spec.Caches[0]) {
 		t.Errorf("before %+v\nafter %+v", spec, dropped)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -53,7 +54,7 @@ func decide(policy *profiles.Policy, dir string, args []string) (decision *guard
 		}
 	} else if here, err := os.Getwd(); err == nil {
 		rule, _ := policy.Command(args[0])
-		if liesIn(here, slices.Concat(policy.Roots, policy.ReadOnly, policy.Writable, rule.ReadOnly, rule.Writable)) {
+		if hostpath.WithinAny(hostpath.Real(here), hostpath.Reals(slices.Concat(policy.Roots, policy.ReadOnly, policy.Writable, rule.ReadOnly, rule.Writable))) {
 			dir = here
 		}
 	}
@@ -64,17 +65,6 @@ func decide(policy *profiles.Policy, dir string, args []string) (decision *guard
 		err = &statusError{statusNotFound, err}
 	}
 	return decision, dir != "", err
-}
-
-// liesIn reports whether the absolute path is one of dirs or beneath one.
-func liesIn(path string, dirs []string) bool {
-	path, _ = filepath.EvalSymlinks(path)
-	return slices.ContainsFunc(dirs, func(dir string) bool {
-		dir, _ = filepath.Abs(dir)
-		dir, _ = filepath.EvalSymlinks(dir)
-		rest, err := filepath.Rel(dir, path)
-		return err == nil && dir != "" && filepath.IsLocal(rest)
-	})
 }
 
 func explain(policy *profiles.Policy, dir string, args []string) error {

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/spawnguard/spawnguard/internal/learn"
+	"github.com/spawnguard/spawnguard/cmd/spawnguard/internal/learn"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 

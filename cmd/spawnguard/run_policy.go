@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -32,7 +33,7 @@ func (o *runOptions) grant(cmd *nsjail.Cmd) error {
 		return o.applyPolicy(cmd)
 	}
 	if cmd.NamedOnly && cmd.Dir == "" {
-		if here, err := os.Getwd(); err == nil && liesIn(here, slices.Concat(cmd.ReadOnly, cmd.Writable)) {
+		if here, err := os.Getwd(); err == nil && hostpath.WithinAny(hostpath.Real(here), hostpath.Reals(slices.Concat(cmd.ReadOnly, cmd.Writable))) {
 			cmd.Dir = here
 		}
 	}

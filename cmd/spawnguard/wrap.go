@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/spawnguard/spawnguard/cmd/spawnguard/internal/wrap"
 	"github.com/spawnguard/spawnguard/internal/jsonc"
-	"github.com/spawnguard/spawnguard/internal/wrap"
 )
 
 // maxClientConfigMiB is generous, since some clients keep history in that file.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 func (s *Stage) begin(roots []string) error {
@@ -34,7 +36,7 @@ func (s *Stage) begin(roots []string) error {
 // checkRoot refuses a root through which the command would miss changes that
 // the stage holds in another layer.
 func (s *Stage) checkRoot(root string, roots []string) error {
-	if within(root, s.dir) {
+	if hostpath.Within(root, s.dir) {
 		return fmt.Errorf("holds the writable path %s; put the stage elsewhere", root)
 	}
 	if !utf8.ValidString(root) {
@@ -44,8 +46,8 @@ func (s *Stage) checkRoot(root string, roots []string) error {
 		return fmt.Errorf("%s cannot be overlaid, because %s is mounted in it; make it read-only with --ro, and name the directories to stage with --rw", root, inner)
 	}
 	for _, l := range s.Layers {
-		hidden := within(l.target(), root) && !slices.Contains(roots, l.target())
-		if within(root, l.target()) && s.find(root) == nil {
+		hidden := hostpath.Within(l.target(), root) && !slices.Contains(roots, l.target())
+		if hostpath.Within(root, l.target()) && s.find(root) == nil {
 			inner, _ := filepath.Rel(l.Root, root)
 			_, err := os.Lstat(filepath.Join(l.upper(), inner))
 			hidden = err == nil
@@ -64,7 +66,7 @@ func mountBelow(dir string) string {
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	for line := range strings.Lines(string(table)) {
 		if fields := strings.SplitN(line, " ", 6); len(fields) == 6 {
-			if point := unescape.Replace(fields[4]); point != dir && within(point, dir) {
+			if point := unescape.Replace(fields[4]); point != dir && hostpath.Within(point, dir) {
 				return point
 			}
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/diff"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/printable"
 )
 
@@ -58,7 +59,7 @@ func (r *Review) write(w patchWriter) error {
 		for _, c := range r.layers {
 			for i, ch := range c.changes {
 				// A directory that comes or goes with its entries needs no word.
-				if ch.from.exists() != ch.to.exists() && i+1 < len(c.changes) && within(c.changes[i+1].name, ch.name) {
+				if ch.from.exists() != ch.to.exists() && i+1 < len(c.changes) && hostpath.Within(c.changes[i+1].name, ch.name) {
 					continue
 				}
 				name, _ := filepath.Rel(r.Base, path.Join(c.Root, ch.name))

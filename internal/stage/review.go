@@ -6,6 +6,8 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // A Kind says what happened to a path.
@@ -64,7 +66,7 @@ func (r *Review) fill(paths []string) error {
 		if len(c.changes) > 0 && r.Base == "" {
 			r.Base = l.Root
 		}
-		for len(c.changes) > 0 && !within(l.Root, r.Base) {
+		for len(c.changes) > 0 && !hostpath.Within(l.Root, r.Base) {
 			r.Base = path.Dir(r.Base)
 		}
 	}
@@ -91,7 +93,7 @@ func (r *Review) narrow(paths []string) error {
 		c.changes = slices.DeleteFunc(c.changes, func(ch *change) bool {
 			full := path.Join(c.Root, ch.name)
 			return !slices.ContainsFunc(chosen, func(wanted string) bool {
-				return within(full, wanted) || (within(wanted, full) && ch.to.isDir() && !ch.from.isDir())
+				return hostpath.Within(full, wanted) || (hostpath.Within(wanted, full) && ch.to.isDir() && !ch.from.isDir())
 			})
 		})
 	}
@@ -110,7 +112,7 @@ func locate(given string) string {
 
 func (r *Review) touches(wanted string) bool {
 	return slices.ContainsFunc(r.layers, func(c *comparison) bool {
-		return slices.ContainsFunc(c.changes, func(ch *change) bool { return within(path.Join(c.Root, ch.name), wanted) })
+		return slices.ContainsFunc(c.changes, func(ch *change) bool { return hostpath.Within(path.Join(c.Root, ch.name), wanted) })
 	})
 }
 

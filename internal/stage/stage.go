@@ -262,8 +262,3 @@ func (s *Stage) unlock() error {
 	_ = unix.Flock(int(s.lock.Fd()), unix.LOCK_UN)
 	return s.lock.Close()
 }
-
-// within reports whether path is dir or lies in it. Both are clean.
-func within(path, dir string) bool {
-	return path == dir || dir == "/" || dir == "." || strings.HasPrefix(path, dir+"/")
-}

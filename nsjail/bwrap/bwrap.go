@@ -69,7 +69,7 @@ func (r *request) run() (int, error) {
 	if err := r.settle(); err != nil {
 		return 0, err
 	}
-	sandbox, err := launch.StartBare(r.start())
+	sandbox, err := launch.StartBwrap(r.start())
 	if err != nil {
 		return 0, r.explain(err)
 	}

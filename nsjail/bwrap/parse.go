@@ -26,7 +26,7 @@ var (
 // A request is a command line. What needs no second thought goes straight into
 // the plan.
 type request struct {
-	plan plan.Bare
+	plan plan.Bwrap
 
 	levelPrefix                     bool
 	namespaces, namespacesIfAble    uint64
@@ -54,7 +54,7 @@ func newRequest(env []string, capabilities uint64) *request {
 	r := &request{
 		uid: unset, gid: unset, mode: unset, size: unset,
 		infoFD: plan.NoFD, statusFD: plan.NoFD, usernsBlockFD: plan.NoFD, usernsFD: plan.NoFD, seccompFD: plan.NoFD,
-		plan: plan.Bare{Env: env, Capabilities: capabilities, BlockFD: plan.NoFD, SyncFD: plan.NoFD, InnerNamespaceFD: plan.NoFD},
+		plan: plan.Bwrap{Env: env, Capabilities: capabilities, BlockFD: plan.NoFD, SyncFD: plan.NoFD, InnerNamespaceFD: plan.NoFD},
 	}
 	r.options = r.allOptions()
 	return r

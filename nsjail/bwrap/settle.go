@@ -197,8 +197,8 @@ func (r *request) readFilters() error {
 	return nil
 }
 
-func (r *request) start() launch.BareStart {
-	start := launch.BareStart{Namespaces: r.namespaces&^unix.CLONE_NEWPID | unix.CLONE_NEWNS, UserNamespaceFD: r.usernsFD, UID: unset, GID: unset}
+func (r *request) start() launch.BwrapStart {
+	start := launch.BwrapStart{Namespaces: r.namespaces&^unix.CLONE_NEWPID | unix.CLONE_NEWNS, UserNamespaceFD: r.usernsFD, UID: unset, GID: unset}
 	if r.uid != os.Getuid() {
 		start.UID = r.uid
 	}

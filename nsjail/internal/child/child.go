@@ -24,7 +24,7 @@ func init() {
 	if startedWithPrivilege() {
 		unix.Exit(1)
 	}
-	buildBareIfAsked()
+	buildBwrapIfAsked()
 	// Package initialisation is locked to the main thread, so every step below
 	// runs on the thread that the command is cloned from.
 	var s sandbox

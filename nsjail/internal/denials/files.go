@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 )
 
@@ -36,9 +37,9 @@ func (m message) complaint() complaint {
 // needs returns the path to share.
 func (c complaint) needs(p place) string {
 	if c.unlinking {
-		return existingPart(path.Dir(p.path))
+		return hostpath.ExistingPart(path.Dir(p.path))
 	}
-	return existingPart(p.path)
+	return hostpath.ExistingPart(p.path)
 }
 
 func (f *Facts) file(m message) *Denial {
@@ -109,7 +110,7 @@ func (f *Facts) access(p place, c complaint) *Denial {
 // foreign explains another user's file, which root could have used outside.
 func foreign(p place, kind Kind) *Denial {
 	var stat unix.Stat_t
-	if unix.Stat(existingPart(p.path), &stat) != nil || stat.Uid == 0 {
+	if unix.Stat(hostpath.ExistingPart(p.path), &stat) != nil || stat.Uid == 0 {
 		return nil
 	}
 	if kind == Read && stat.Mode&0o004 != 0 {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/secret"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 )
@@ -41,7 +42,7 @@ func (f *Facts) locate(name string) place {
 				return place{path: next, grant: grant, veil: next}
 			}
 		}
-		if target, err := os.Readlink(next); err == nil && links < 40 && (isShared(grant) || f.leadsIntoView(next)) {
+		if target, err := os.Readlink(next); err == nil && links < hostpath.MaxLinks && (isShared(grant) || f.leadsIntoView(next)) {
 			if links++; path.IsAbs(target) {
 				here = "/"
 			}
@@ -65,9 +66,8 @@ func (f *Facts) leadsIntoView(link string) bool {
 // isKeptOut reports whether the host has something there that the sandbox lacks.
 // The directories on the way to the working and home directories are in both.
 func (f *Facts) isKeptOut(p place) bool {
-	leadsTo := func(dir string) bool { return strings.HasPrefix(dir+"/", strings.TrimSuffix(p.path, "/")+"/") }
 	return p.info != nil && !isShared(p.grant) && p.grant.Access != view.Kernel &&
-		p.path != p.grant.Path && !leadsTo(f.View.Dir) && !leadsTo(f.View.Home)
+		p.path != p.grant.Path && !hostpath.Within(f.View.Dir, p.path) && !hostpath.Within(f.View.Home, p.path)
 }
 
 // program finds a name as the command's shell would have, but on the host.
@@ -85,16 +85,4 @@ func (f *Facts) program(name string) (place, bool) {
 		}
 	}
 	return place{}, false
-}
-
-// existingPart returns the path itself, or the nearest directory above it that
-// the host has, since only what exists can be shared.
-func existingPart(name string) string {
-	for name != "/" {
-		if _, err := os.Lstat(name); err == nil {
-			break
-		}
-		name = path.Dir(name)
-	}
-	return name
 }

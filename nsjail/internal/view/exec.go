@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // limitExec applies the exec allowlist. Landlock alone is not enough, as the
@@ -18,7 +20,7 @@ import (
 func (v *View) limitExec(request *Request) error {
 	v.limitsExec = true
 	for _, grant := range v.grants {
-		grant.noExec = grant.Origin != Default || grant.Access != ReadOnly || within(v.Dir, grant.Path)
+		grant.noExec = grant.Origin != Default || grant.Access != ReadOnly || hostpath.Within(v.Dir, grant.Path)
 	}
 	for _, name := range libraryDirectories {
 		if dir, err := v.files.resolve(name); err == nil && v.At(dir.path).Access == ReadOnly && v.At(dir.path).noExec {
@@ -84,7 +86,7 @@ func (v *View) allowDirectory(dir resolved) {
 	}
 	for _, grant := range v.grants {
 		// Sharing something below the private /tmp does not make it part of it.
-		if grant.Path == dir.path || within(grant.Path, dir.path) && v.grants[dir.path].Access != Private {
+		if grant.Path == dir.path || hostpath.Within(grant.Path, dir.path) && v.grants[dir.path].Access != Private {
 			grant.noExec, grant.allowed = false, true
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -24,7 +25,7 @@ func placements(sorted []*Grant) (placed []placement) {
 		switch {
 		case grant.Access == Hidden && !in.Access.shared() && in.Access != Kernel:
 		case grant.Access.shared() && grant.Access == in.Access && grant.noExec == in.noExec &&
-			!grant.disowned && (!in.disowned || grant.Origin != Named) && (!grant.cache || in.cache) && !within(grant.Path, "/dev"):
+			!grant.disowned && (!in.disowned || grant.Origin != Named) && (!grant.cache || in.cache) && !hostpath.Within(grant.Path, "/dev"):
 		default:
 			kept[grant.Path] = grant
 			placed = append(placed, placement{grant, in})
@@ -118,7 +119,7 @@ func (v *View) pins(placed []placement) map[string][]string {
 
 func (p placement) mount(options MountOptions) plan.Mount {
 	var attr uint64 = inert
-	if within(p.Path, "/dev") {
+	if hostpath.Within(p.Path, "/dev") {
 		attr = unix.MOUNT_ATTR_NOSUID
 	}
 	if p.noExec {

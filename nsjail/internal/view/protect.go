@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // protect makes read-only, inside what is writable, the paths that must not
@@ -19,7 +21,7 @@ func (v *View) protect(vital []string) {
 		}
 		v.protectFile(file, Vital)
 		for _, grant := range v.grants {
-			if grant.Access == Writable && within(grant.Path, file.path) {
+			if grant.Access == Writable && hostpath.Within(grant.Path, file.path) {
 				grant.Access, grant.Origin = ReadOnly, Vital
 			}
 		}

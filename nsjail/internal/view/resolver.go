@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-)
 
-const maxLinks = 40 // as in the kernel
+	"github.com/spawnguard/spawnguard/internal/hostpath"
+)
 
 // A resolver reads the host's files, and remembers what it looked at so that a
 // view can tell when it has gone stale.
@@ -90,7 +90,7 @@ func (r *resolver) resolveIn(dir, name string) (resolved, error) {
 			return file, e.err
 		case e.link == "":
 			file.path, file.entry = next, e
-		case len(file.links) == maxLinks:
+		case len(file.links) == hostpath.MaxLinks:
 			return file, unix.ELOOP
 		default:
 			file.links = append(file.links, link{next, e.link})

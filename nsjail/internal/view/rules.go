@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -90,7 +91,7 @@ func (v *View) HostRules(scratch string) ([]plan.Rule, error) {
 // appendAround adds a rule for all below its path but the holes, whose names can
 // still be listed.
 func appendAround(rules []plan.Rule, rule plan.Rule, holes []string) []plan.Rule {
-	if !slices.ContainsFunc(holes, func(hole string) bool { return within(hole, rule.Path) }) {
+	if !slices.ContainsFunc(holes, func(hole string) bool { return hostpath.Within(hole, rule.Path) }) {
 		return append(rules, rule)
 	}
 	if slices.Contains(holes, rule.Path) {

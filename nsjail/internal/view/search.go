@@ -72,8 +72,8 @@ func (s *search) directory(item searchItem) {
 	}
 	// Git takes any directory like this for a bare repository. A command can add
 	// a HEAD anywhere, so the search goes on as usual too.
-	isBare := has("HEAD") && (has("objects") || has("commondir"))
-	if isBare {
+	isBwrap := has("HEAD") && (has("objects") || has("commondir"))
+	if isBwrap {
 		s.gitDir(item.dir)
 	} else if has(".git") && !has("HEAD") {
 		// With one, and .git spoiled, the work tree itself would become the repository.
@@ -86,7 +86,7 @@ func (s *search) directory(item searchItem) {
 			s.gitFile(child(item.dir, name))
 		case protected.Name(name) || isConfig && protected.InConfig(name):
 			s.found = append(s.found, child(item.dir, name))
-		case !entry.IsDir() || name == "node_modules" || isBare && name == "objects":
+		case !entry.IsDir() || name == "node_modules" || isBwrap && name == "objects":
 		case s.view.grants[child(item.dir, name)] != nil: // searched by itself, or not writable
 		case name == ".git":
 			s.gitDir(child(item.dir, name))

@@ -1,6 +1,10 @@
 package view
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
+)
 
 // A command can leave a symbolic link behind for a later run to follow. So no
 // link in a workspace is believed to lead out of it, whether or not this run can
@@ -28,7 +32,7 @@ func (v *View) workspaceOf(name string) (holder string) {
 		holder = grant.Path
 	}
 	for _, dir := range v.workspaces {
-		if within(name, dir) && len(dir) > len(holder) {
+		if hostpath.Within(name, dir) && len(dir) > len(holder) {
 			holder = dir
 		}
 	}
@@ -39,7 +43,7 @@ func (v *View) workspaceOf(name string) (holder string) {
 // a path out of a workspace.
 func (v *View) steeredBy(file resolved) string {
 	for _, link := range file.links {
-		if holder := v.workspaceOf(link.path); holder != "" && !within(file.path, holder) {
+		if holder := v.workspaceOf(link.path); holder != "" && !hostpath.Within(file.path, holder) {
 			return link.path
 		}
 	}

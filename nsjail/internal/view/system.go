@@ -5,10 +5,9 @@ import (
 	"path"
 
 	"golang.org/x/sys/unix"
-)
 
-// systemDirectories are mirrored as found, link or directory.
-var systemDirectories = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix/store"}
+	"github.com/spawnguard/spawnguard/internal/hostpath"
+)
 
 // programDirectories hold programs and no libraries.
 var programDirectories = []string{"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/usr/libexec", "/usr/games"}
@@ -36,7 +35,7 @@ func (v *View) addPrivate() {
 }
 
 func (v *View) addSystem(request *Request) {
-	for _, dir := range systemDirectories {
+	for _, dir := range hostpath.SystemDirectories {
 		if file, err := v.files.resolve(dir); err == nil {
 			v.offerResolved(file, ReadOnly)
 		}

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // A Request is the part of an nsjail.Spec that concerns files.
@@ -149,10 +151,6 @@ func parentOf(name string) string { return name[:max(strings.LastIndexByte(name,
 
 func child(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
 
-func within(name, dir string) bool {
-	return strings.HasPrefix(name, dir) && (len(name) == len(dir) || dir == "/" || name[len(dir)] == '/')
-}
-
 // sorted returns the grants, each after those that enclose it.
 func (v *View) sorted() []*Grant {
 	return slices.SortedFunc(maps.Values(v.grants), func(a, b *Grant) int { return strings.Compare(a.Path, b.Path) })
@@ -225,17 +223,7 @@ func (v *View) offerResolved(file resolved, access Access) *Grant {
 
 // tooBroad reports a directory that is only ever shared by name.
 func (v *View) tooBroad(dir string) bool {
-	return within(v.Home, dir) || isCommonGround(dir)
-}
-
-// isCommonGround reports directories that hold other people's or programs' files
-// and sockets.
-func isCommonGround(dir string) bool {
-	switch dir {
-	case "/", "/root", "/home", "/tmp", "/var", "/var/tmp", "/run":
-		return true
-	}
-	return parentOf(dir) == "/home" || parentOf(dir) == "/run/user"
+	return hostpath.Within(v.Home, dir) || hostpath.IsCommonGround(dir)
 }
 
 // WritableRoots returns the outermost writable paths, caches aside.
@@ -257,5 +245,5 @@ func (v *View) Shields(name string) bool {
 	if v.At(name).Access == Writable {
 		return false
 	}
-	return slices.ContainsFunc(v.sorted(), func(grant *Grant) bool { return grant.Access == Writable && within(name, grant.Path) })
+	return slices.ContainsFunc(v.sorted(), func(grant *Grant) bool { return grant.Access == Writable && hostpath.Within(name, grant.Path) })
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/protected"
 )
 
@@ -135,7 +136,7 @@ func (v *View) dependsOn(dir, name string, isDir bool) bool {
 	if _, seen := v.files.seen[path.Join(dir, name)]; seen {
 		return true
 	}
-	return v.files.listed[dir] && (isDir || within(dir, "/etc") || name == ".git" || name == "HEAD" ||
+	return v.files.listed[dir] && (isDir || hostpath.Within(dir, "/etc") || name == ".git" || name == "HEAD" ||
 		path.Base(dir) == "hooks" ||
 		protected.Name(name) || protected.InGitDir(name) || protected.InConfig(name))
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // StandInHome is the home directory of a caller who has none.
@@ -25,8 +27,8 @@ func (v *View) resolveHome(home string) string {
 
 // isSystemPlace reports directories that are no one's workspace.
 func isSystemPlace(dir string) bool {
-	return slices.Contains(systemDirectories, dir) || slices.Contains(programDirectories, dir) ||
-		within(dir, "/proc") || within(dir, "/sys") || dir == "/dev"
+	return slices.Contains(hostpath.SystemDirectories, dir) || slices.Contains(programDirectories, dir) ||
+		hostpath.Within(dir, "/proc") || hostpath.Within(dir, "/sys") || dir == "/dev"
 }
 
 func (v *View) addWorkingDirectory(request *Request) error {
@@ -62,7 +64,7 @@ func (v *View) addWorkingDirectory(request *Request) error {
 	case link != "" && around.Origin != Named:
 		return steeringError(link, dir.path)
 	case around.Origin == Named && (request.Dir != "" || around.Path == dir.path):
-	case dir.path == v.Home || isCommonGround(dir.path) || isSystemPlace(dir.path):
+	case dir.path == v.Home || hostpath.IsCommonGround(dir.path) || isSystemPlace(dir.path):
 		if request.Dir == "" || dir.path != "/" && dir.path != "/tmp" {
 			v.Unshared = dir.path
 		}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
 )
 
@@ -35,7 +36,7 @@ func (s *server) grantRegistry(g *grants) bool {
 	for _, name := range []string{"NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"} {
 		if path, set := s.env[name]; set {
 			g.read(path)
-		} else if path := os.Getenv(name); filepath.IsAbs(path) && exists(path) {
+		} else if path := os.Getenv(name); filepath.IsAbs(path) && hostpath.Exists(path) {
 			g.read(path)
 			g.env = append(g.env, name+"="+path)
 		}

@@ -7,7 +7,7 @@ import (
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
 
-func (b *bareSandbox) enterInnerNamespace(calls *script.Script) {
+func (b *bwrapSandbox) enterInnerNamespace(calls *script.Script) {
 	if fd := b.plan.InnerNamespaceFD; fd != plan.NoFD {
 		calls.Call("join the second user namespace", unix.SYS_SETNS, script.Arg(fd), unix.CLONE_NEWUSER)
 	}
@@ -27,14 +27,14 @@ func (b *bareSandbox) enterInnerNamespace(calls *script.Script) {
 	}
 }
 
-func (b *bareSandbox) writeToProc(calls *script.Script, name, file, content string) {
+func (b *bwrapSandbox) writeToProc(calls *script.Script, name, file, content string) {
 	calls.Call(name, unix.SYS_OPENAT, script.Arg(b.hostProc), calls.String(file), unix.O_WRONLY|unix.O_CLOEXEC)
 	open := calls.Last()
 	calls.Call(name, unix.SYS_WRITE, 0, calls.String(content), script.Arg(len(content)))
 	calls.Store(open, calls.Last().Argument(0))
 }
 
-func (b *bareSandbox) setCapabilities(calls *script.Script) {
+func (b *bwrapSandbox) setCapabilities(calls *script.Script) {
 	count := script.CapabilityCount()
 	if b.plan.Bound {
 		for capability := range script.Arg(count) {

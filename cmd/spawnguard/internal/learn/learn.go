@@ -7,10 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -59,18 +58,14 @@ type learner struct {
 // Learn runs the command several times, with all writes staged and thrown away.
 func Learn(ctx context.Context, request Request) (*Lesson, error) {
 	l := &learner{Request: request, base: request.Spec, tooLarge: map[string]bool{}}
-	l.home, _ = realPath(os.Getenv("HOME"))
-	var err error
-	if l.dir, err = realPath(request.Spec.Dir); err != nil {
-		return nil, fmt.Errorf("working directory: %w", err)
-	}
-	if l.dir == "/" || within(l.home, l.dir) {
+	l.home, l.dir = hostpath.Real(hostpath.Home()), hostpath.Real(request.Spec.Dir)
+	if hostpath.HoldsHome(l.dir) {
 		return nil, fmt.Errorf("%s is too wide to be a policy's root; learn in a project's directory", l.dir)
 	}
 	l.base.AllowExec = nil
 	profiles.AddToolchains(&l.base)
 	profiles.DropCache(&l.base)
-	l.decided = realPaths(slices.Concat([]string{l.dir}, l.base.ReadOnly, l.base.Writable, l.base.Caches, l.base.Hidden, l.base.Sockets))
+	l.decided = hostpath.Reals(slices.Concat([]string{l.dir}, l.base.ReadOnly, l.base.Writable, l.base.Caches, l.base.Hidden, l.base.Sockets))
 
 	lesson := &Lesson{}
 	grants, err := l.explore(ctx)
@@ -82,23 +77,6 @@ func Learn(ctx context.Context, request Request) (*Lesson, error) {
 	}
 	lesson.Last = l.reference
 	return lesson, err
-}
-
-func realPath(name string) (string, error) {
-	name, err := filepath.Abs(name)
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(name)
-}
-
-func realPaths(names []string) (paths []string) {
-	for _, name := range names {
-		if resolved, err := realPath(name); err == nil {
-			paths = append(paths, resolved)
-		}
-	}
-	return paths
 }
 
 func split(grants []grant) (readOnly, writable []string) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
@@ -88,10 +89,10 @@ func (l *learner) tightest(grants []grant) entry {
 	readOnly, writable := split(grants)
 	e := entry{
 		Effect:   profiles.Read,
-		ReadOnly: append(realPaths(l.Spec.ReadOnly), readOnly...),
-		Writable: append(realPaths(l.Spec.Writable), writable...),
-		Hidden:   append(realPaths(l.Spec.Hidden), l.hiddenIn(grants)...),
-		Sockets:  realPaths(l.Spec.Sockets),
+		ReadOnly: append(hostpath.Reals(l.Spec.ReadOnly), readOnly...),
+		Writable: append(hostpath.Reals(l.Spec.Writable), writable...),
+		Hidden:   append(hostpath.Reals(l.Spec.Hidden), l.hiddenIn(grants)...),
+		Sockets:  hostpath.Reals(l.Spec.Sockets),
 		Env:      l.Env,
 	}
 	if strings.Contains(l.Args[0], "/") {
@@ -133,11 +134,11 @@ func (l *learner) programs() []string {
 	for t, found := range l.reference.touched {
 		switch {
 		case t.use != executes || !found.exists || found.first:
-		case exists(t.path):
+		case hostpath.Exists(t.path):
 			programs = append(programs, t.path)
-		case within(t.path, l.dir):
+		case hostpath.Within(t.path, l.dir):
 			programs = append(programs, l.dir)
-		case within(t.path, "/tmp"):
+		case hostpath.Within(t.path, "/tmp"):
 			programs = append(programs, "/tmp")
 		}
 	}

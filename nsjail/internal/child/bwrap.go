@@ -12,9 +12,9 @@ import (
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
 
-// A bareSandbox is the state of an init that carries out a plan.Bare.
-type bareSandbox struct {
-	plan            plan.Bare
+// A bwrapSandbox is the state of an init that carries out a plan.Bwrap.
+type bwrapSandbox struct {
+	plan            plan.Bwrap
 	control, launch int
 
 	first  *script.Process
@@ -27,13 +27,13 @@ type bareSandbox struct {
 	usedStreams []int
 }
 
-// buildBareIfAsked does not return if the launcher has a plan.Bare to send.
-func buildBareIfAsked() {
-	sockets, asked := unix.Getenv(plan.BareVariable)
+// buildBwrapIfAsked does not return if the launcher has a plan.Bwrap to send.
+func buildBwrapIfAsked() {
+	sockets, asked := unix.Getenv(plan.BwrapVariable)
 	if !asked {
 		return
 	}
-	var b bareSandbox
+	var b bwrapSandbox
 	control, launch, _ := strings.Cut(sockets, " ")
 	b.control, _ = strconv.Atoi(control)
 	b.launch, _ = strconv.Atoi(launch)
@@ -44,7 +44,7 @@ func buildBareIfAsked() {
 	unix.Exit(0)
 }
 
-func (b *bareSandbox) run() error {
+func (b *bwrapSandbox) run() error {
 	ignoreSignals()
 	unix.CloseOnExec(b.control)
 	unix.CloseOnExec(b.launch)
@@ -87,7 +87,7 @@ func (b *bareSandbox) run() error {
 	return nil
 }
 
-func (b *bareSandbox) furnishNamespaces() error {
+func (b *bwrapSandbox) furnishNamespaces() error {
 	maps := sandbox{plan: plan.Plan{UIDMap: b.plan.UIDMap, GIDMap: b.plan.GIDMap}}
 	if err := maps.writeIDMaps(); err != nil {
 		return err
@@ -109,7 +109,7 @@ func (b *bareSandbox) furnishNamespaces() error {
 }
 
 // awaitUnblocking reports false if the first process was killed meanwhile.
-func (b *bareSandbox) awaitUnblocking() bool {
+func (b *bwrapSandbox) awaitUnblocking() bool {
 	if b.plan.BlockFD == plan.NoFD {
 		return true
 	}
@@ -128,7 +128,7 @@ func (b *bareSandbox) awaitUnblocking() bool {
 
 // startFirstProcess starts the process that the launcher's caller knows the
 // sandbox by. It then waits for remainingCalls.
-func (b *bareSandbox) startFirstProcess() (err error) {
+func (b *bwrapSandbox) startFirstProcess() (err error) {
 	if b.buffer, err = mapCommandBuffer(); err != nil {
 		return err
 	}
@@ -187,7 +187,7 @@ func sendNewProc(calls *script.Script, socket int) {
 	calls.Call(name, unix.SYS_SENDMSG, script.Arg(socket), calls.Words(0, 0, data, 1, control, script.Arg(len(rights)), 0))
 }
 
-func (b *bareSandbox) receiveNewProc() (int, error) {
+func (b *bwrapSandbox) receiveNewProc() (int, error) {
 	var record [script.FailureSize]byte
 	attached, err := plan.ReceiveBytes(b.socket, record[:])
 	if err != nil {

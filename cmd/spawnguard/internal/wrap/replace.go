@@ -9,12 +9,14 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // Replace puts data in place of the file at path, which must still hold old, and
 // returns the path of a new backup. A symlink stays one.
 func Replace(path string, old, data []byte) (backup string, err error) {
-	target := realPath(path)
+	target := hostpath.Real(path)
 	info, err := os.Stat(target)
 	if err != nil {
 		return "", err

@@ -1,14 +1,13 @@
 package wrap
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 const wrapped = "wrapped"
@@ -60,7 +59,7 @@ func (s *server) flags(configPath string, options Options) (flags, notes []strin
 	}
 	add("--ro", g.readOnly...)
 	add("--rw", g.writable...)
-	if g.covers(realPath(configPath)) {
+	if g.covers(hostpath.Real(configPath)) {
 		// It holds other servers' secrets, and these very flags.
 		add("--hide", configPath)
 		g.notes = append(g.notes, "it can read the directory of this configuration: keep no backup with secrets there")
@@ -71,19 +70,19 @@ func (s *server) flags(configPath string, options Options) (flags, notes []strin
 }
 
 func (g *grants) covers(path string) bool {
-	return slices.ContainsFunc(slices.Concat(g.readOnly, g.writable), func(dir string) bool { return within(path, dir) || within(path, realPath(dir)) })
+	return slices.ContainsFunc(slices.Concat(g.readOnly, g.writable), func(dir string) bool { return hostpath.Within(path, dir) || hostpath.Within(path, hostpath.Real(dir)) })
 }
 
 // read shares something that exists, unless it is shared already or too wide.
 func (g *grants) read(path string) {
-	common := slices.Contains([]string{"/tmp", "/var", "/var/tmp", "/run", "/home"}, realPath(path))
-	if exists(path) && !isSystemPath(path) && !g.covers(path) && !holdsHome(path) && !common {
-		g.readOnly = append(slices.DeleteFunc(g.readOnly, func(old string) bool { return within(old, path) && !g.insideWritable(old) }), path)
+	real := hostpath.Real(path)
+	if hostpath.Exists(path) && !hostpath.IsSystem(path) && !g.covers(path) && !hostpath.HoldsHome(real) && !hostpath.IsCommonGround(real) {
+		g.readOnly = append(slices.DeleteFunc(g.readOnly, func(old string) bool { return hostpath.Within(old, path) && !g.insideWritable(old) }), path)
 	}
 }
 
 func (g *grants) insideWritable(path string) bool {
-	return slices.ContainsFunc(g.writable, func(dir string) bool { return within(path, dir) })
+	return slices.ContainsFunc(g.writable, func(dir string) bool { return hostpath.Within(path, dir) })
 }
 
 // locate makes a path of the entry absolute.
@@ -95,29 +94,4 @@ func (s *server) locate(path string) string {
 		return filepath.Join(s.cwd, path)
 	}
 	return filepath.Join(s.base, s.cwd, path)
-}
-
-func within(path, dir string) bool {
-	rest, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rest)
-}
-
-func realPath(path string) string {
-	resolved, _ := filepath.EvalSymlinks(path)
-	return cmp.Or(resolved, path)
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-func holdsHome(dir string) bool {
-	home, _ := os.UserHomeDir()
-	return realPath(dir) == "/" || within(realPath(home), realPath(dir))
-}
-
-func isSystemPath(path string) bool {
-	top, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
-	return slices.Contains([]string{"usr", "bin", "sbin", "lib", "lib64", "opt", "etc", "nix"}, top)
 }

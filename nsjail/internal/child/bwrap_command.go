@@ -13,7 +13,7 @@ import (
 )
 
 // remainingCalls returns what the first process does once the root is built.
-func (b *bareSandbox) remainingCalls() (*script.Script, error) {
+func (b *bwrapSandbox) remainingCalls() (*script.Script, error) {
 	// From here on init sees the files as the command will.
 	if b.plan.Grant {
 		if err := limitOwnCapabilities(b.plan.Capabilities); err != nil {
@@ -85,7 +85,7 @@ func findProgram(name string, env []string) string {
 	return refused
 }
 
-func (b *bareSandbox) execute(calls *script.Script, program string, env []string) {
+func (b *bwrapSandbox) execute(calls *script.Script, program string, env []string) {
 	if b.plan.Grant || !b.plan.OwnCapabilities {
 		for capability := range script.Arg(script.CapabilityCount()) {
 			if b.plan.Capabilities&(1<<capability) != 0 {
@@ -111,7 +111,7 @@ func (b *bareSandbox) execute(calls *script.Script, program string, env []string
 
 // installFilters uses prctl, the one call that each filter must leave open for
 // the next.
-func (b *bareSandbox) installFilters(calls *script.Script) {
+func (b *bwrapSandbox) installFilters(calls *script.Script) {
 	for _, filter := range b.plan.Filters {
 		header := calls.Words(script.Arg(len(filter)/unix.SizeofSockFilter), calls.Bytes([]byte(filter)))
 		calls.Call("install a seccomp filter", unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, header)
@@ -120,13 +120,13 @@ func (b *bareSandbox) installFilters(calls *script.Script) {
 
 // dieWithParent comes after every change of credentials, which would undo it,
 // and before a notice, which fails if the launcher died too soon for it.
-func (b *bareSandbox) dieWithParent(calls *script.Script) {
+func (b *bwrapSandbox) dieWithParent(calls *script.Script) {
 	if b.plan.DieWithLauncher {
 		calls.Call("die with the parent", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, script.Arg(unix.SIGKILL))
 	}
 }
 
-func (b *bareSandbox) notify(calls *script.Script, notice script.Arg) {
+func (b *bwrapSandbox) notify(calls *script.Script, notice script.Arg) {
 	tolerated := unix.EPIPE
 	if b.plan.DieWithLauncher {
 		tolerated = 0
@@ -136,7 +136,7 @@ func (b *bareSandbox) notify(calls *script.Script, notice script.Arg) {
 
 // forkAndReap makes the first process the command's parent, until it has no
 // children left.
-func (b *bareSandbox) forkAndReap(calls *script.Script, execute func()) {
+func (b *bwrapSandbox) forkAndReap(calls *script.Script, execute func()) {
 	const waiting = "wait for the reaper"
 	exit := func() { calls.Call("exit", unix.SYS_EXIT_GROUP) }
 	forked := script.Value(calls, plan.Notice{Kind: plan.Forked})

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/protected"
 	"github.com/spawnguard/spawnguard/internal/secret"
 )
@@ -35,22 +36,14 @@ func (g grant) String() string {
 	return g.path
 }
 
-func within(name, dir string) bool {
-	return name == dir || dir == "/" || strings.HasPrefix(name, dir+"/")
-}
-
-func withinAny(name string, dirs ...string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(name, dir) })
-}
-
 func covers(grants []grant, g grant) bool {
-	return slices.ContainsFunc(grants, func(other grant) bool { return within(g.path, other.path) && (other.writable || !g.writable) })
+	return slices.ContainsFunc(grants, func(other grant) bool { return hostpath.Within(g.path, other.path) && (other.writable || !g.writable) })
 }
 
 // needs returns the grants that would let a touch reach the host's file: for its
 // real path, and for the name that it was reached by.
 func (l *learner) needs(t touch) []grant {
-	if t.use == reads || t.use == executes || (t.use == ensures && exists(t.path)) {
+	if t.use == reads || t.use == executes || (t.use == ensures && hostpath.Exists(t.path)) {
 		target, err := filepath.EvalSymlinks(t.path)
 		if err != nil || !l.mayGrant(target) {
 			return nil
@@ -64,7 +57,7 @@ func (l *learner) needs(t touch) []grant {
 	if t.use != modifies {
 		name = filepath.Dir(name)
 	}
-	for !exists(name) {
+	for !hostpath.Exists(name) {
 		name = filepath.Dir(name)
 	}
 	target, err := filepath.EvalSymlinks(name)
@@ -74,11 +67,6 @@ func (l *learner) needs(t touch) []grant {
 	return []grant{{target, true}}
 }
 
-func exists(name string) bool {
-	_, err := os.Stat(name)
-	return err == nil
-}
-
 // mayGrant refuses secrets, whatever is not a plain file or directory, and
 // directories too broad to be meant.
 func (l *learner) mayGrant(name string) bool {
@@ -86,12 +74,12 @@ func (l *learner) mayGrant(name string) bool {
 	switch {
 	case err != nil, !info.IsDir() && !info.Mode().IsRegular(), secret.Root(name) != "":
 		return false
-	case withinAny(name, "/proc", "/sys", "/dev", "/run", "/etc"), withinAny(name, l.decided...):
+	case hostpath.IsKernel(name), hostpath.WithinAny(name, []string{"/run", "/etc"}), hostpath.WithinAny(name, l.decided):
 		return false
-	case within(l.home, name), filepath.Dir(name) == "/home":
+	case hostpath.Within(l.home, name), hostpath.IsCommonGround(name):
 		return false
 	}
-	broad := []string{"/home", "/root", "/tmp", "/usr", "/var", "/var/tmp", "/var/lib"}
+	broad := []string{"/usr", "/var/lib"}
 	for _, dir := range []string{".config", ".cache", ".local", ".local/share", ".local/state"} {
 		broad = append(broad, filepath.Join(l.home, dir))
 	}
@@ -131,7 +119,7 @@ func (l *learner) findSecrets(dir string, budget int) error {
 		if !named && err == nil && !secret.Is(name) && (entry.IsDir() || entry.Type().IsRegular()) {
 			return nil
 		}
-		if !named && exists(name) {
+		if !named && hostpath.Exists(name) {
 			found = append(found, name)
 		}
 		if entry.IsDir() {
@@ -147,7 +135,7 @@ func (l *learner) findSecrets(dir string, budget int) error {
 
 // hiddenIn returns the secrets that lie in the grants.
 func (l *learner) hiddenIn(grants []grant) []string {
-	hidden := slices.DeleteFunc(slices.Clone(l.secrets), func(name string) bool { return !covers(grants, grant{path: name}) || !exists(name) })
+	hidden := slices.DeleteFunc(slices.Clone(l.secrets), func(name string) bool { return !covers(grants, grant{path: name}) || !hostpath.Exists(name) })
 	return slices.Compact(slices.Sorted(slices.Values(hidden)))
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 const launcher = "/usr/local/bin/spawnguard"
@@ -14,7 +16,7 @@ const launcher = "/usr/local/bin/spawnguard"
 // newHome makes a home directory with executable files, whose text follows a
 // space, and empties the environment.
 func newHome(t testing.TB, files ...string) string {
-	home := realPath(t.TempDir())
+	home := hostpath.Real(t.TempDir())
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
 		t.Setenv(name, "")
@@ -156,7 +158,7 @@ func TestReplaceKeepsBackupsLinkAndMode(t *testing.T) {
 			t.Errorf("%s = %q, %v, %v", name, data, info, err)
 		}
 	}
-	if entries, _ := os.ReadDir(home + "/dotfiles"); len(entries) != 1 || exists(path+".bak.2") {
+	if entries, _ := os.ReadDir(home + "/dotfiles"); len(entries) != 1 || hostpath.Exists(path+".bak.2") {
 		t.Errorf("left behind: %v", entries)
 	}
 }

@@ -1,26 +1,26 @@
 package plan
 
-// BareVariable is set beside InitVariable for an init that is to carry out a
-// Bare plan. It holds the numbers of the control and launch sockets, which
+// BwrapVariable is set beside InitVariable for an init that is to carry out a
+// Bwrap plan. It holds the numbers of the control and launch sockets, which
 // cannot be fixed ones, since the command inherits its caller's descriptors.
-const BareVariable = "_SPAWNGUARD_BARE"
+const BwrapVariable = "_SPAWNGUARD_BWRAP"
 
 // NoFD stands for a descriptor that was not given.
 const NoFD = -1
 
-// A Bare plan describes a sandbox that has what its caller asked for and no
+// A Bwrap plan describes a sandbox that has what its caller asked for and no
 // more. Init only builds it, from outside its pid namespace, and has gone before
 // the command starts. What stays is a script, the first process, which unlike a
 // Go program has one thread: it can enter user namespaces, live under the
 // caller's seccomp filters, and leave pid 2 to the command.
 //
 //	launcher             init                  first process
-//	   |--- Bare --------->|--- clone, as the launcher's child -->|
+//	   |--- Bwrap -------->|--- clone, as the launcher's child -->|
 //	   |<-- Ready ---------|<-- new proc filesystems -------------|
 //	   |--- Ready, if Pause>| mounts, pivots                      |
 //	   |                   |--- system calls, then exits -------->| gives up privileges
 //	   |<-- Notices, or the call that failed ---------------------| executes, or forks and reaps
-type Bare struct {
+type Bwrap struct {
 	// NewPIDs gives the first process a pid namespace.
 	NewPIDs bool
 	// Pause has init wait, once the first process exists, for the launcher.
@@ -121,7 +121,7 @@ const (
 	CallNoUserNamespaces = "user namespaces can still be created"
 )
 
-func (b *Bare) code(c *coder) {
+func (b *Bwrap) code(c *coder) {
 	flag(c, &b.NewPIDs, &b.Pause, &b.Loopback, &b.SetHostname, &b.LastUserNamespace, &b.CheckNoUserNamespaces,
 		&b.Bound, &b.Grant, &b.OwnCapabilities, &b.Reaper, &b.NewSession, &b.DieWithLauncher)
 	number(c, &b.BlockFD, &b.SyncFD, &b.InnerNamespaceFD)

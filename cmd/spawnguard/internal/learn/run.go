@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/stage"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
@@ -104,7 +105,7 @@ func (o *Outcome) noteChanges(stageDir, dir string) error {
 	}
 	digest := sha256.New()
 	for _, change := range review.Changes() {
-		if within(change.Path, dir) {
+		if hostpath.Within(change.Path, dir) {
 			o.changesDir = true
 			var size int64
 			if info, err := os.Lstat(change.Staged); err == nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
-// While a bare sandbox is built, the root is a tmpfs that holds these two, and
+// While a bwrap sandbox is built, the root is a tmpfs that holds these two, and
 // the files behind Data steps and temporary overlays.
 const (
 	oldRoot = "/oldroot"
@@ -24,14 +24,14 @@ var (
 	errNoMount    = errors.New("it is not a mount point")
 )
 
-// A layout carries out a bare sandbox's steps.
+// A layout carries out a bwrap sandbox's steps.
 type layout struct {
-	*bareSandbox
+	*bwrapSandbox
 	host, root tree
 	scratches  int
 }
 
-func (b *bareSandbox) buildRoot() error {
+func (b *bwrapSandbox) buildRoot() error {
 	unix.Umask(0)
 	// The host's new mounts still arrive, and none of these leave.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
@@ -41,7 +41,7 @@ func (b *bareSandbox) buildRoot() error {
 	if err != nil {
 		return err
 	}
-	l := layout{bareSandbox: b, root: tree{fd: -1}}
+	l := layout{bwrapSandbox: b, root: tree{fd: -1}}
 	if err := l.stepAside(); err != nil {
 		return failed("make an empty root", err)
 	}

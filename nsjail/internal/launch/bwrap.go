@@ -15,8 +15,8 @@ import (
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
 
-// A BareStart says which namespaces the init of a bare sandbox is born in.
-type BareStart struct {
+// A BwrapStart says which namespaces the init of a bwrap sandbox is born in.
+type BwrapStart struct {
 	// Namespaces holds CLONE_NEW* flags, but not the pid namespace's.
 	Namespaces uint64
 	// UserNamespaceFD is one to join, or plan.NoFD. In it, init takes UID and GID
@@ -24,15 +24,15 @@ type BareStart struct {
 	UserNamespaceFD, UID, GID int
 }
 
-// A Bare is a sandbox that follows a plan.Bare.
-type Bare struct {
+// A Bwrap is a sandbox that follows a plan.Bwrap.
+type Bwrap struct {
 	init  Init
 	first int
 }
 
-// StartBare re-executes this program as init, with this process's session and
+// StartBwrap re-executes this program as init, with this process's session and
 // descriptors. The sandbox is the child of the calling thread, which must stay.
-func StartBare(start BareStart) (*Bare, error) {
+func StartBwrap(start BwrapStart) (*Bwrap, error) {
 	control, launch, err := socketPairs()
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func StartBare(start BareStart) (*Bare, error) {
 		keepCapabilities(calls)
 	}
 	calls.Call("die with the launcher", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, script.Arg(unix.SIGKILL))
-	env := append(initEnvironment(), plan.BareVariable+"="+strconv.Itoa(control[1])+" "+strconv.Itoa(launch[1]))
+	env := append(initEnvironment(), plan.BwrapVariable+"="+strconv.Itoa(control[1])+" "+strconv.Itoa(launch[1]))
 	calls.Call("execute /proc/self/exe", unix.SYS_EXECVE, calls.String("/proc/self/exe"), calls.Strings([]string{"bwrap"}), calls.Strings(env))
 
 	process, err := calls.Start(start.Namespaces & unix.CLONE_NEWUSER)
@@ -60,10 +60,10 @@ func StartBare(start BareStart) (*Bare, error) {
 		CloseAll(control[0], launch[0])
 		return nil, &NamespaceError{fmt.Errorf("%s: %w", stepUnshare, err)}
 	}
-	return &Bare{init: Init{process: process, control: control[0], launch: launch[0]}}, nil
+	return &Bwrap{init: Init{process: process, control: control[0], launch: launch[0]}}, nil
 }
 
-func joinUserNamespace(calls *script.Script, start BareStart) {
+func joinUserNamespace(calls *script.Script, start BwrapStart) {
 	calls.Call("join the user namespace", unix.SYS_SETNS, script.Arg(start.UserNamespaceFD), unix.CLONE_NEWUSER)
 	calls.Call(stepCapabilities, unix.SYS_PRCTL, unix.PR_SET_KEEPCAPS, 1)
 	if start.GID >= 0 {
@@ -76,7 +76,7 @@ func joinUserNamespace(calls *script.Script, start BareStart) {
 
 // Prepare sends the plan, with this program's inherited descriptor limit, and
 // returns the pid of the sandbox's first process.
-func (b *Bare) Prepare(p *plan.Bare) (int, error) {
+func (b *Bwrap) Prepare(p *plan.Bwrap) (int, error) {
 	p.SoftFiles, p.HardFiles = nofile.Inherited.Soft, nofile.Inherited.Hard
 	if err := plan.Send(b.init.control, p); err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) {
 		return 0, fmt.Errorf("send the sandbox its plan: %w", err)
@@ -95,10 +95,10 @@ func (b *Bare) Prepare(p *plan.Bare) (int, error) {
 }
 
 // Resume ends the plan's Pause.
-func (b *Bare) Resume() { _ = b.init.Request(plan.Ready, 0) } // Wait hears of a dead init
+func (b *Bwrap) Resume() { _ = b.init.Request(plan.Ready, 0) } // Wait hears of a dead init
 
 // Abandon ends and reaps a sandbox whose command has not started.
-func (b *Bare) Abandon() {
+func (b *Bwrap) Abandon() {
 	b.init.Abort()
 	reap(b.init.process)
 	b.waitForFirst()
@@ -107,7 +107,7 @@ func (b *Bare) Abandon() {
 // Wait returns how the command ended, or if it never started, how the first
 // process did. It does not wait for what the command leaves running. A call that
 // failed on the way is a *script.Failure.
-func (b *Bare) Wait() (status unix.WaitStatus, started bool, err error) {
+func (b *Bwrap) Wait() (status unix.WaitStatus, started bool, err error) {
 	answer, _, err := b.init.Next()
 	reap(b.init.process)
 	if err == nil {
@@ -138,7 +138,7 @@ func (b *Bare) Wait() (status unix.WaitStatus, started bool, err error) {
 	}
 }
 
-func (b *Bare) waitForFirst() (status unix.WaitStatus) {
+func (b *Bwrap) waitForFirst() (status unix.WaitStatus) {
 	for b.first != 0 {
 		if _, err := unix.Wait4(b.first, &status, 0, nil); !errors.Is(err, unix.EINTR) {
 			break

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // grantCode shares the server's own program, read-only. Directories among its
@@ -34,7 +36,7 @@ func (s *server) grantCode(g *grants) {
 		}
 		if isScript(s.locate(arg)) {
 			g.readPackage(s.locate(arg))
-			g.readPackage(realPath(s.locate(arg)))
+			g.readPackage(hostpath.Real(s.locate(arg)))
 			if !filepath.IsAbs(arg) && !g.covers(s.locate(".")) {
 				g.notes = append(g.notes, "it starts in the empty home: give "+arg+" as an absolute path")
 			}
@@ -63,14 +65,14 @@ func (s *server) program() string {
 // readProgram shares a program with its installation. One that was found on PATH
 // needs less, since a sandbox sees the toolchains there.
 func (g *grants) readProgram(path string, byPath bool) {
-	for _, file := range slices.Compact([]string{path, realPath(path)}) {
+	for _, file := range slices.Compact([]string{path, hostpath.Real(path)}) {
 		bin := filepath.Dir(file)
 		prefix := filepath.Dir(bin)
 		switch {
-		case filepath.Base(bin) == "bin" && exists(prefix+"/pyvenv.cfg"):
+		case filepath.Base(bin) == "bin" && hostpath.Exists(prefix+"/pyvenv.cfg"):
 			g.read(prefix)
 		case file == path && !byPath:
-		case filepath.Base(bin) == "bin" && exists(prefix+"/lib") && !strings.Contains(file, "/node_modules/"):
+		case filepath.Base(bin) == "bin" && hostpath.Exists(prefix+"/lib") && !strings.Contains(file, "/node_modules/"):
 			g.read(bin)
 			g.read(prefix + "/lib")
 		case isScript(file) || strings.Contains(file, "/node_modules/"):
@@ -90,8 +92,8 @@ func (g *grants) readPackage(script string) {
 	}
 	g.read(script)
 	inPackage := false
-	for dir := filepath.Dir(script); !holdsHome(dir); dir = filepath.Dir(dir) {
-		if !inPackage && (exists(dir+"/package.json") || exists(dir+"/pyproject.toml")) {
+	for dir := filepath.Dir(script); !hostpath.HoldsHome(hostpath.Real(dir)); dir = filepath.Dir(dir) {
+		if !inPackage && (hostpath.Exists(dir+"/package.json") || hostpath.Exists(dir+"/pyproject.toml")) {
 			inPackage = true
 			g.read(dir)
 		}
