@@ -135,7 +135,7 @@ func boundReport(report *nsjail.Report) {
 		report.Denials = append(report.Denials[:mostDenials-2], report.Denials[mostDenials-2+extra:]...)
 	}
 	for i, denial := range report.Denials {
-		report.Denials[i].Target, report.Denials[i].Hint = clip(denial.Target), clip(denial.Hint)
+		report.Denials[i].Target, report.Denials[i].Hint, report.Denials[i].Want.Value = clip(denial.Target), clip(denial.Hint), clip(denial.Want.Value)
 	}
 	report.Destinations = report.Destinations[:min(len(report.Destinations), mostDestinations)]
 }

@@ -43,6 +43,12 @@ func startCall(cmd *Cmd) (_ *call, err error) {
 	if err := errors.Join(cmd.ctx.Err(), cmd.validate()); err != nil {
 		return nil, err
 	}
+	if provision := cmd.Provision; provision != nil {
+		cmd.Provision = nil
+		if err := provision(&cmd.Spec); err != nil {
+			return nil, err
+		}
+	}
 	c := &call{cmd: cmd, limits: cmd.Limits.Tighten(cmd.PreferredLimits), env: cmd.Env, args: cmd.Args}
 	if c.env == nil {
 		c.env = DefaultEnv()
@@ -67,7 +73,7 @@ func startCall(cmd *Cmd) (_ *call, err error) {
 		}
 	}()
 	c.streams.overflow = c.end
-	if err := errors.Join(c.streams.open(cmd, c.limits), c.network.open(&cmd.Spec)); err != nil {
+	if err := errors.Join(c.streams.open(cmd, c.limits), c.network.open(&cmd.Spec, cmd.adviser())); err != nil {
 		return nil, err
 	}
 	if cmd.ForwardSignals {
@@ -111,7 +117,7 @@ func (c *call) attempt(l *layout, pool *Pool, warn func(string)) (err error) {
 	c.sandbox, c.lease = s, lease
 	s.describe(&c.report)
 	if warn != nil {
-		for _, line := range s.warnings(l.require) {
+		for _, line := range s.warnings(l.require, c.cmd.adviser()) {
 			warn(line)
 		}
 	}

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"syscall"
+
+	"github.com/spawnguard/spawnguard/internal/denial"
 )
 
 // A Cmd is a command to run in a sandbox. It runs once.
@@ -34,6 +37,10 @@ type Cmd struct {
 	// Warn, if set, is told what a user should know before the command starts,
 	// such as that namespaces are missing.
 	Warn func(message string)
+	// Advise, if set, spells the remedy in each hint, warning and error, in the
+	// words of the calling program, or returns "" if it has none. Otherwise the
+	// remedy names a field of the Spec. It may be called concurrently.
+	Advise func(Want) string
 	// Pool, if set, supplies a sandbox that was built ahead.
 	Pool *Pool
 
@@ -84,6 +91,9 @@ func (c *Cmd) start() (err error) {
 		c.ctx = context.Background()
 	}
 	c.call, err = startCall(c)
+	if lack, curable := errors.AsType[*denial.Error](err); curable {
+		return fmt.Errorf("%w%s", err, c.adviser().Hint("", lack.Want))
+	}
 	return err
 }
 

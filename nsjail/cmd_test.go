@@ -187,7 +187,7 @@ func TestPathInEnvSharesNothing(t *testing.T) {
 	tools := t.TempDir()
 	must(0, os.WriteFile(tools+"/tool", []byte("#!/bin/sh\n"), 0o755))
 	cmd := &Cmd{Path: "tool", Spec: Spec{NamedOnly: true, Env: []string{"PATH=" + tools}}}
-	if err := cmd.Run(); !errors.Is(err, ErrNotFound) || !strings.Contains(err.Error(), "--ro") {
+	if err := cmd.Run(); !errors.Is(err, ErrNotFound) || !strings.Contains(err.Error(), "Spec.ReadOnly") {
 		t.Error(err)
 	}
 }

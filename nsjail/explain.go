@@ -1,6 +1,7 @@
 package nsjail
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -8,35 +9,35 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/nsjail/internal/denials"
 )
 
 // explain adds to the report what the sandbox denied a command that has ended,
 // with cause if it failed. The last of its messages are in c.streams.tail.
 func (c *call) explain(cause error, hitProcessLimit bool) {
-	deny := func(kind DenialKind, target, hint string) {
-		c.report.Denials = append(c.report.Denials, Denial{Kind: kind, Target: target, Hint: hint})
-	}
 	if proxy := c.network.proxy; proxy != nil {
 		for _, d := range proxy.Destinations() {
 			c.report.Destinations = append(c.report.Destinations, Destination{d.Address, d.Allowed, d.Requests})
 			if !d.Allowed {
-				deny(DeniedHost, d.Address, d.Hint)
+				c.deny(Denial{Kind: DeniedHost, Target: d.Address, Want: d.Want}, d.Reason)
 			}
 		}
 	}
-	const wider = `a wider --profile (policy key "profile")`
+	limit := func(target string, more denial.Access, reason string, args ...any) {
+		c.deny(Denial{Kind: DeniedLimit, Target: target, Want: Want{Access: more}}, fmt.Sprintf(reason, args...))
+	}
 	switch {
 	case errors.Is(cause, ErrTimeout):
-		deny(DeniedLimit, "timeout", fmt.Sprintf("timed out after %v; raise --timeout, or choose %s", c.limits.Timeout, wider))
+		limit("timeout", denial.Time, "timed out after %v", c.limits.Timeout)
 	case errors.Is(cause, ErrStdoutLimit):
-		deny(DeniedLimit, "stdout", fmt.Sprintf("passed its limit of %d bytes; choose %s", c.limits.StdoutBytes, wider))
+		limit("stdout", denial.Output, "passed its limit of %d bytes", c.limits.StdoutBytes)
 	case errors.Is(cause, ErrStderrLimit):
-		deny(DeniedLimit, "stderr", fmt.Sprintf("passed its limit of %d bytes; choose %s", c.limits.StderrBytes, wider))
+		limit("stderr", denial.Output, "passed its limit of %d bytes", c.limits.StderrBytes)
 	case c.report.OOMKilled:
-		deny(DeniedLimit, "memory", "ran out; raise --memory, or choose "+wider)
+		limit("memory", denial.Memory, "ran out")
 	case cause != nil && hitProcessLimit:
-		deny(DeniedLimit, "pids", fmt.Sprintf("reached its limit of %d; raise --pids, or choose %s", c.limits.Processes, wider))
+		limit("pids", denial.Processes, "reached its limit of %d", c.limits.Processes)
 	}
 	if errors.As(cause, new(*ExitError)) || errors.Is(cause, ErrTimeout) {
 		c.guessDenials()
@@ -68,7 +69,42 @@ func (c *call) guessDenials() {
 	}
 	for _, d := range denials.Guess(facts) {
 		if !slices.ContainsFunc(c.report.Denials, func(known Denial) bool { return known.Target == d.Target }) {
-			c.report.Denials = append(c.report.Denials, Denial{DenialKind(d.Kind), d.Target, d.Hint, true})
+			c.deny(Denial{Kind: DenialKind(d.Kind), Target: d.Target, Want: d.Want, Guess: true}, d.Reason)
 		}
 	}
+}
+
+func (c *call) deny(d Denial, reason string) {
+	d.Hint = c.cmd.adviser().Hint(reason, d.Want)
+	c.report.Denials = append(c.report.Denials, d)
+}
+
+func (c *Cmd) adviser() denial.Adviser {
+	if c.Advise != nil {
+		return c.Advise
+	}
+	return nameField
+}
+
+// nameField is the advice for a program that fills in the Spec itself.
+func nameField(want Want) string {
+	return map[denial.Access]string{
+		denial.Read:        "add " + want.Value + " to Spec.ReadOnly",
+		denial.Write:       "add " + want.Value + " to Spec.Writable",
+		denial.Share:       "add " + want.Value + " to Spec.ReadOnly or Spec.Writable",
+		denial.Unhide:      "take " + want.Value + " out of Spec.Hidden",
+		denial.Socket:      "add " + want.Value + " to Spec.Sockets",
+		denial.Execute:     "add " + want.Value + " to Spec.AllowExec",
+		denial.Host:        "add " + cmp.Or(want.Value, "the host") + " to Spec.AllowHosts",
+		denial.HostNetwork: "set Spec.HostNetwork",
+		denial.User:        "set Spec.User to " + cmp.Or(want.Value, "the owner"),
+		denial.Filter:      "set Spec.Seccomp",
+		denial.Unstaged:    "clear Spec.Stage",
+		denial.Fallback:    "listing layers in Spec.Require accepts this silently",
+		denial.Time:        "raise Limits.Timeout",
+		denial.Output:      "raise Limits.StdoutBytes or StderrBytes",
+		denial.Descriptors: "raise Limits.Descriptors",
+		denial.Memory:      "raise Limits.MemoryBytes",
+		denial.Processes:   "raise Limits.Processes",
+	}[want.Access]
 }

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 	"github.com/spawnguard/spawnguard/seccomp"
 )
@@ -115,16 +116,16 @@ func (s *sandbox) places(env []string) (dir string, moved []string) {
 }
 
 // warnings returns what a user should hear before the command starts.
-func (s *sandbox) warnings(require []Layer) (lines []string) {
+func (s *sandbox) warnings(require []Layer, advise denial.Adviser) (lines []string) {
 	if dir := s.view.Unshared; dir != "" {
-		lines = append(lines, fmt.Sprintf("%s is not shared unless named, so the command starts in an empty home; use --ro %[1]s or --rw %[1]s", dir))
+		lines = append(lines, advise.Hint(dir+" is not shared unless named, so the command starts in an empty home", Want{Access: denial.Share, Value: dir}))
 	}
 	if s.has(Namespaces) && s.missing[missingProtectedPaths] != "" {
 		lines = append(lines, "protected paths: "+s.missing[missingProtectedPaths])
 	}
 	if reason, weaker := s.missing[string(Namespaces)]; weaker && len(require) == 0 {
 		names := strings.Join(slices.Sorted(maps.Keys(s.missing)), ", ")
-		lines = append(lines, fmt.Sprintf("running without namespaces (%s); missing: %s; --require landlock,seccomp accepts this silently", reason, names))
+		lines = append(lines, advise.Hint(fmt.Sprintf("running without namespaces (%s); missing: %s", reason, names), Want{Access: denial.Fallback}))
 	}
 	return lines
 }

@@ -122,7 +122,7 @@ func (c *Cmd) validate() error {
 	}
 	switch {
 	case c.HostNetwork && len(c.AllowHosts)+len(c.Publish) > 0:
-		return errors.New("the host's network reaches everything: use --net host, or --allow-host and --publish, not both")
+		return errors.New("the host's network reaches everything: give it, or allowed hosts and published ports, not both")
 	case c.User != nil && (c.User.UID == math.MaxUint32 || c.User.GID == math.MaxUint32):
 		return errors.New("4294967295 is not a user or group id")
 	case c.User != nil && !c.User.isCaller() && !launch.MaySwitchUser():

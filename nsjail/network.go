@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/proxy"
@@ -21,9 +22,9 @@ type network struct {
 	sockets chan []int
 }
 
-func (n *network) open(spec *Spec) (err error) {
+func (n *network) open(spec *Spec, advise denial.Adviser) (err error) {
 	if len(spec.AllowHosts) > 0 {
-		if n.proxy, err = proxy.New(spec.AllowHosts); err != nil {
+		if n.proxy, err = proxy.New(spec.AllowHosts, advise); err != nil {
 			return err
 		}
 	}

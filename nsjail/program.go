@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
@@ -57,18 +58,18 @@ func (c *call) startError(failure *script.Failure) error {
 	}
 	switch failure.Name {
 	case launch.StepChdir:
-		return fmt.Errorf("working directory %q: %w%s", c.sandbox.view.Dir, failure.Errno, c.ownerHint(failure.Errno))
+		return blameOwner(fmt.Errorf("working directory %q: %w", c.sandbox.view.Dir, failure.Errno))
 	case launch.StepExecute:
 		return c.execError(failure.Errno)
 	}
 	return failure
 }
 
-func (c *call) ownerHint(errno unix.Errno) string {
-	if errno == unix.EACCES && os.Geteuid() == 0 {
-		return "; root has no capabilities in the sandbox, so run as the owner with --user UID"
+func blameOwner(err error) error {
+	if errors.Is(err, unix.EACCES) && os.Geteuid() == 0 {
+		return denial.Wanting(denial.User, "", fmt.Errorf("%w, and root has no capabilities in the sandbox", err))
 	}
-	return ""
+	return err
 }
 
 func (c *call) execError(errno unix.Errno) error {
@@ -90,7 +91,7 @@ func (c *call) execError(errno unix.Errno) error {
 		}
 	}
 	if errno == unix.EACCES {
-		return fmt.Errorf("program %q %w: %w%s", name, ErrNotExecutable, errno, c.ownerHint(errno))
+		return blameOwner(fmt.Errorf("program %q %w: %w", name, ErrNotExecutable, errno))
 	}
 	return fmt.Errorf("program %q: %w in the sandbox", name, ErrNotFound)
 }
@@ -111,9 +112,9 @@ func unavailable(v *view.View, what, file string) error {
 	case info.Mode()&0o111 == 0:
 		return fmt.Errorf("%s %w: it lacks execute permission (chmod +x)", what, ErrNotExecutable)
 	case access != view.ReadOnly && access != view.Writable:
-		return fmt.Errorf("%s: %w in the sandbox; share it with --ro %s (readOnly in a policy)", what, ErrNotFound, real)
+		return denial.Wanting(denial.Read, real, fmt.Errorf("%s: %w in the sandbox", what, ErrNotFound))
 	case !v.MayExecute(real):
-		return fmt.Errorf("%s %w: allow it with --allow-exec %s (mayRun in a policy)", what, ErrNotExecutable, real)
+		return denial.Wanting(denial.Execute, real, fmt.Errorf("%s %w", what, ErrNotExecutable))
 	}
 	return nil
 }

@@ -1,5 +1,7 @@
 package nsjail
 
+import "github.com/spawnguard/spawnguard/internal/denial"
+
 // A Report says how a command ended and what confined it.
 type Report struct {
 	// ExitCode is the command's status, or -1 if a signal ended it.
@@ -30,10 +32,20 @@ type Usage struct {
 type Denial struct {
 	Kind   DenialKind `json:"kind"`
 	Target string     `json:"target"`
-	Hint   string     `json:"hint"`
+	// Hint is the reason, and then the remedy that [Cmd.Advise] gave.
+	Hint string `json:"hint"`
+	// Want is what would have let the command go on, if anything would.
+	Want Want `json:"want,omitzero"`
 	// Guess marks a denial inferred from the command's messages.
 	Guess bool `json:"guess,omitempty"`
 }
+
+// A Want is something that a command lacked. Its Access is one of "read",
+// "write", "share" (either), "unhide", "socket" and "execute", with a path or
+// program as its Value; "host" or "user", with that; "host-network", "filter",
+// "unstaged" or "fallback"; or more "time", "output", "descriptors", "memory" or
+// "processes".
+type Want = denial.Want
 
 // A DenialKind says what sort of thing a [Denial]'s target is.
 type DenialKind string

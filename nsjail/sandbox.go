@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/internal/stage"
 	"github.com/spawnguard/spawnguard/nsjail/internal/cgroup"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
@@ -71,7 +72,7 @@ func (s *sandbox) discard() {
 // blameMemory replaces a failure to start with its cause, if that was the limit.
 func (s *sandbox) blameMemory(err error) error {
 	if s.leaf != nil && s.leaf.RanOutOfMemory() {
-		return errors.New("the memory limit is too small to start a command; raise --memory")
+		return denial.Wanting(denial.Memory, "", errors.New("the memory limit is too small to start a command"))
 	}
 	return err
 }

@@ -79,6 +79,10 @@ type Spec struct {
 	// Stage is a directory that receives all writes to the writable paths, which
 	// stay untouched.
 	Stage string
+
+	// Provision, if set, is called once by Start, before anything is built. It
+	// makes the directories that the Spec names and that do not exist yet.
+	Provision func(*Spec) error `json:"-"`
 }
 
 // A User is a numeric identity, with no supplementary groups.

@@ -205,7 +205,7 @@ func FuzzParseFile(f *testing.F) {
 			}
 			return
 		}
-		if slices.ContainsFunc(policy.Roots, holdsHome) {
+		if slices.ContainsFunc(policy.Roots, hostpath.HoldsHome) {
 			t.Errorf("roots = %q", policy.Roots)
 		}
 		for _, command := range policy.Commands {

@@ -67,7 +67,7 @@ func runConfined(cmd *nsjail.Cmd, reportPath string) error {
 		return err
 	}
 	connectStreams(cmd)
-	cmd.ForwardSignals = true
+	cmd.ForwardSignals, cmd.Advise = true, advise
 	cmd.Warn = func(message string) { say("%s", message) }
 
 	if os.Getpid() != 1 {

@@ -14,8 +14,10 @@ type Access string
 
 // The accesses.
 const (
-	Read    Access = "read"
-	Write   Access = "write"
+	Read  Access = "read"
+	Write Access = "write"
+	// Share is either of those, for a working directory.
+	Share   Access = "share"
 	Unhide  Access = "unhide"
 	Socket  Access = "socket"
 	Execute Access = "execute"

@@ -12,6 +12,7 @@ import (
 func Name(name string) bool {
 	switch name {
 	case ".mcp.json", ".claude", ".codex", ".cursor", ".gemini", ".windsurf", // agents
+		".spawnguard.json",                                                // a team's grants
 		".vscode", ".idea", ".zed", ".devcontainer", ".exrc", ".nvim.lua", // editors
 		".husky", ".githooks", ".gitconfig", ".pre-commit-config.yaml", // git
 		".envrc", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".profile", // shells

@@ -43,7 +43,7 @@ func (s *Stage) checkRoot(root string, roots []string) error {
 		return fmt.Errorf("the writable path %q is not UTF-8", root)
 	}
 	if inner := mountBelow(root); inner != "" {
-		return fmt.Errorf("%s cannot be overlaid, because %s is mounted in it; make it read-only with --ro, and name the directories to stage with --rw", root, inner)
+		return fmt.Errorf("%s cannot be overlaid, because %s is mounted in it; share it read-only, and only the directories to stage writable", root, inner)
 	}
 	for _, l := range s.Layers {
 		hidden := hostpath.Within(l.target(), root) && !slices.Contains(roots, l.target())

@@ -160,7 +160,7 @@ func (s *Stage) load(create bool) error {
 		if create {
 			return s.initialise()
 		}
-		return errors.New("not a stage; spawnguard run --stage DIR makes one")
+		return errors.New("not a stage; a staged run makes one")
 	} else if err != nil {
 		return err
 	}

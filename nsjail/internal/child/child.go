@@ -90,7 +90,7 @@ func (s *sandbox) run() error {
 	}
 	// The launcher learns of the execve by end of file, so init keeps no copy.
 	closeAll(append(s.attached, plan.LaunchFD, s.ruleset)...)
-	s.tell(plan.Message{Kind: plan.Ready, Number: script.Address(s.buffer)}, handedOver...)
+	s.tell(plan.Message{Kind: plan.Ready, Number: script.Address(s.buffer), ParkedFD: s.parked}, handedOver...)
 	closeAll(handedOver...)
 	s.supervise()
 	return nil

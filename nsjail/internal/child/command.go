@@ -9,8 +9,13 @@ import (
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
 
-// parkedRulesetFD is above the descriptors that the command can be sent.
-const parkedRulesetFD = plan.ParkedLaunchFD - 1
+// parkedFD is as high as the limit on descriptors allows, and as needed to stay
+// clear of those that one message can bring. The Landlock ruleset waits below it.
+func parkedFD() int {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // reading one's own limit cannot fail
+	return int(min(limit.Cur-1, script.MaxDescriptors+2))
+}
 
 // startsEarly reports whether the command's process confines itself while init
 // is still building the root. It could not inherit a terminal opened later, and
@@ -22,6 +27,7 @@ func (s *sandbox) startsEarly() bool {
 // startCommand starts the process that will become the command. It confines
 // itself, and then waits for the launcher to say what to execute.
 func (s *sandbox) startCommand() (err error) {
+	s.parked = parkedFD()
 	if s.buffer, err = mapCommandBuffer(); err != nil {
 		return err
 	}
@@ -83,32 +89,33 @@ func (s *sandbox) confine(calls *script.Script) {
 	calls.Call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 
 	const closing = "close init's descriptors"
+	parkedLaunch, parkedRuleset := script.Arg(s.parked), script.Arg(s.parked-1)
 	// The ruleset goes first, since it may have either number already.
-	if s.ruleset >= 0 && s.ruleset != parkedRulesetFD {
-		calls.Call(closing, unix.SYS_DUP3, script.Arg(s.ruleset), parkedRulesetFD, unix.O_CLOEXEC)
+	if s.ruleset >= 0 && s.ruleset != s.parked-1 {
+		calls.Call(closing, unix.SYS_DUP3, script.Arg(s.ruleset), parkedRuleset, unix.O_CLOEXEC)
 	}
-	calls.Call(closing, unix.SYS_DUP3, plan.LaunchFD, plan.ParkedLaunchFD, unix.O_CLOEXEC)
-	calls.ReportFD = plan.ParkedLaunchFD
-	calls.Call(closing, unix.SYS_CLOSE_RANGE, 0, parkedRulesetFD-1)
-	calls.Call(closing, unix.SYS_CLOSE_RANGE, plan.ParkedLaunchFD+1, 1<<31-1)
+	calls.Call(closing, unix.SYS_DUP3, plan.LaunchFD, parkedLaunch, unix.O_CLOEXEC)
+	calls.ReportFD = s.parked
+	calls.Call(closing, unix.SYS_CLOSE_RANGE, 0, parkedRuleset-1)
+	calls.Call(closing, unix.SYS_CLOSE_RANGE, parkedLaunch+1, 1<<31-1)
 
 	for _, filter := range s.plan.Filters {
 		calls.InstallFilter([]byte(filter))
 	}
 	if s.startsEarly() {
 		// The ruleset is complete only when the command comes, which follows Ready.
-		command := calls.Await(plan.ParkedLaunchFD, s.buffer)
+		command := calls.Await(s.parked, s.buffer)
 		s.enterRuleset(calls)
 		calls.Jump(command)
 	} else {
 		s.enterRuleset(calls)
-		calls.Jump(calls.Await(plan.ParkedLaunchFD, s.buffer))
+		calls.Jump(calls.Await(s.parked, s.buffer))
 	}
 }
 
 func (s *sandbox) enterRuleset(calls *script.Script) {
 	if s.ruleset >= 0 {
-		calls.Call("enter the Landlock ruleset", unix.SYS_LANDLOCK_RESTRICT_SELF, parkedRulesetFD)
+		calls.Call("enter the Landlock ruleset", unix.SYS_LANDLOCK_RESTRICT_SELF, script.Arg(s.parked-1))
 	}
 }
 

@@ -15,6 +15,7 @@ type sandbox struct {
 	root     tree
 	ruleset  int // -1 without Landlock
 	terminal int // the command's end of the pseudo-terminal, if planned
+	parked   int // see parkedFD
 	command  *script.Process
 	buffer   []byte // where the command receives its calls
 

@@ -5,8 +5,8 @@ package denials
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 )
 
@@ -29,8 +29,13 @@ const (
 
 // A Denial is a guess at something that the sandbox refused.
 type Denial struct {
-	Kind         Kind
-	Target, Hint string
+	Kind           Kind
+	Target, Reason string
+	Want           denial.Want
+}
+
+func want(access denial.Access, value string) denial.Want {
+	return denial.Want{Access: access, Value: value}
 }
 
 // A Network is what a command had for a network.
@@ -72,7 +77,7 @@ type Facts struct {
 func Guess(facts Facts) []Denial {
 	var found []Denial
 	add := func(d *Denial) {
-		if d != nil && !slices.ContainsFunc(found, func(other Denial) bool { return other.Hint == d.Hint }) {
+		if d != nil && !slices.ContainsFunc(found, func(other Denial) bool { return other.Reason == d.Reason && other.Want == d.Want }) {
 			found = append(found, *d)
 		}
 	}
@@ -85,7 +90,7 @@ func Guess(facts Facts) []Denial {
 		}
 	}
 	if facts.BadCall {
-		add(&Denial{Syscall, "SIGSYS", "the system call filter ended the command, as it does a 32-bit program; give a filter of your own with --seccomp-profile FILE"})
+		add(&Denial{Syscall, "SIGSYS", "the system call filter ended the command, as it does a 32-bit program", want(denial.Filter, "")})
 	}
 	if len(found) == 0 {
 		for _, arg := range facts.Args[min(1, len(facts.Args)):min(len(facts.Args), 64)] {
@@ -97,13 +102,4 @@ func Guess(facts Facts) []Denial {
 		found = slices.DeleteFunc(found, func(d Denial) bool { return d.Kind == Host && d.Target == anyHost })
 	}
 	return found[max(0, len(found)-maxDenials):]
-}
-
-// allow words the way out. The value is quoted, as people will paste it into a
-// shell and a command chose it.
-func allow(flag, value, key string) string {
-	if strings.ContainsFunc(value, func(r rune) bool { return !isWordRune(r) && !strings.ContainsRune("/.:+@,=", r) }) {
-		value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
-	}
-	return "allow it with " + flag + " " + value + ` (policy key "` + key + `")`
 }

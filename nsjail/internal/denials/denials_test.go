@@ -34,7 +34,7 @@ func FuzzGuess(f *testing.F) {
 	f.Add("touch: cannot touch '/usr/$(x)': Read-only file system", "--file=/")
 	f.Fuzz(func(t *testing.T, output, arg string) {
 		found := Guess(Facts{Output: output, Args: []string{"x", arg}, View: v, Namespaces: true})
-		if len(found) > maxDenials || slices.ContainsFunc(found, func(d Denial) bool { return d.Target == "" || strings.TrimSpace(d.Hint) == "" }) {
+		if len(found) > maxDenials || slices.ContainsFunc(found, func(d Denial) bool { return d.Target == "" || strings.TrimSpace(d.Reason) == "" }) {
 			t.Errorf("%+v", found)
 		}
 	})

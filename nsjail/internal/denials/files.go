@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 )
@@ -44,7 +45,7 @@ func (c complaint) needs(p place) string {
 
 func (f *Facts) file(m message) *Denial {
 	if f.Staged && m.says("invalid cross-device link", "exdev") && !m.says("/tmp/") {
-		return &Denial{Syscall, "rename", "under --stage, a directory of the real tree cannot be renamed in one call; mv can move it, or run without --stage"}
+		return &Denial{Syscall, "rename", "while writes are staged, a directory of the real tree cannot be renamed in one call, though mv can move it", want(denial.Unstaged, "")}
 	}
 	c := m.complaint()
 	if !c.missing && !c.readOnly && !c.denied && !c.busy {
@@ -69,39 +70,39 @@ func (f *Facts) execution(name string, c complaint) *Denial {
 	switch {
 	case !found || c.writing:
 	case c.missing && f.isKeptOut(p) && !strings.Contains(name, "/"):
-		return &Denial{Read, p.path, "this program is not shared with the sandbox; " + allow("--ro", path.Dir(p.path), "readOnly")}
+		return &Denial{Read, p.path, "this program is not shared with the sandbox", want(denial.Read, path.Dir(p.path))}
 	case c.denied && isShared(p.grant) && !f.View.MayExecute(p.path):
-		return &Denial{Exec, name, "not among the programs that may run; " + allow("--allow-exec", name, "mayRun")}
+		return &Denial{Exec, name, "not among the programs that may run", want(denial.Execute, name)}
 	}
 	return nil
 }
 
 func (f *Facts) access(p place, c complaint) *Denial {
-	flag, key, kind := "--ro", "readOnly", Read
+	access, kind := denial.Read, Read
 	if c.writing {
-		flag, key, kind = "--rw", "writable", Write
+		access, kind = denial.Write, Write
 	}
 	switch {
 	case p.veil != "":
-		return veiled(p, kind, allow(flag, p.veil, key))
+		return veiled(p, kind, access)
 	case p.info != nil && p.info.Mode()&fs.ModeSocket != 0 && (f.isKeptOut(p) || (c.denied && unix.Access(p.path, unix.W_OK) == nil)):
-		return &Denial{Read, p.path, "a socket of the host; " + allow("--socket", p.path, "sockets")}
+		return &Denial{Read, p.path, "a socket of the host", want(denial.Socket, p.path)}
 	case f.isKeptOut(p) && (c.missing || c.readOnly || (c.denied && !f.Namespaces)):
-		return &Denial{kind, p.path, "exists on the host, but is not shared with the sandbox; " + allow(flag, c.needs(p), key)}
+		return &Denial{kind, p.path, "exists on the host, but is not shared with the sandbox", want(access, c.needs(p))}
 	case isShared(p.grant) && c.denied && f.AsRoot && f.Namespaces:
 		return foreign(p, kind)
 	case p.grant.Access == view.ReadOnly:
 		return f.readOnly(p, c)
 	case p.grant.Access == view.Writable && c.busy && path.Base(p.path) == ".git":
-		return &Denial{Protected, p.path, "holds protected paths, so it cannot be moved or removed; do that outside the sandbox"}
+		return &Denial{Protected, p.path, "holds protected paths, so it cannot be moved or removed; do that outside the sandbox", denial.Want{}}
 	case c.writing && p.info == nil && !isShared(p.grant) && p.grant.Access != view.Kernel:
 		// A new file: in a directory that the sandbox lacks, or has only as a mount point.
 		parent := f.locate(path.Dir(p.path))
 		if parent.path == "/" && c.readOnly {
-			return &Denial{Write, p.path, "not shared with the sandbox; create it on the host, and " + allow("--rw", p.path, "writable")}
+			return &Denial{Write, p.path, "not shared with the sandbox, and must first be created on the host", want(denial.Write, p.path)}
 		}
 		if f.isKeptOut(parent) || (parent.info != nil && parent.grant.Access == view.Absent && (c.readOnly || !f.Namespaces)) {
-			return &Denial{Write, p.path, "its directory is not shared with the sandbox; " + allow("--rw", parent.path, "writable")}
+			return &Denial{Write, p.path, "its directory is not shared with the sandbox", want(denial.Write, parent.path)}
 		}
 	}
 	return nil
@@ -116,17 +117,17 @@ func foreign(p place, kind Kind) *Denial {
 	if kind == Read && stat.Mode&0o004 != 0 {
 		return nil // anyone may read it, so it was refused for something else
 	}
-	return &Denial{kind, p.path, fmt.Sprintf("another user's, and root has no capabilities in the sandbox; run as the owner with --user %d:%d", stat.Uid, stat.Gid)}
+	return &Denial{kind, p.path, "another user's, and root has no capabilities in the sandbox", want(denial.User, fmt.Sprintf("%d:%d", stat.Uid, stat.Gid))}
 }
 
-func veiled(p place, kind Kind, way string) *Denial {
+func veiled(p place, kind Kind, access denial.Access) *Denial {
 	if _, err := os.Lstat(p.veil); err != nil {
 		return nil
 	}
 	if p.grant.Access == view.Hidden && p.grant.Origin == view.Named {
-		return &Denial{kind, p.veil, `hidden by --hide (policy key "hidden"); take it off that list to allow it`}
+		return &Denial{kind, p.veil, "hidden from the command", want(denial.Unhide, p.veil)}
 	}
-	return &Denial{kind, p.veil, "kept from the sandbox, and may hold credentials; only if the command should have them, " + way}
+	return &Denial{kind, p.veil, "kept from the sandbox, as it may hold credentials; think before you share it", want(access, p.veil)}
 }
 
 func (f *Facts) readOnly(p place, c complaint) *Denial {
@@ -137,15 +138,15 @@ func (f *Facts) readOnly(p place, c complaint) *Denial {
 	case !c.readOnly && !landlocked && (!c.busy || !guarded):
 		return nil
 	case p.grant.Origin == view.Vital:
-		return &Denial{Protected, p.path, "spawnguard's policy, journal and programs are never writable; change it outside the sandbox"}
+		return &Denial{Protected, p.path, "spawnguard's policy, journal and programs are never writable; change it outside the sandbox", denial.Want{}}
 	case guarded && c.busy:
-		return &Denial{Protected, p.path, "protected, as it could run outside the sandbox later, and cannot be replaced; change it outside, or to edit it in place, " + allow("--rw", p.grant.Path, "writable")}
+		return &Denial{Protected, p.path, "protected, as it could run outside the sandbox later, and cannot be replaced, only edited in place", want(denial.Write, p.grant.Path)}
 	case guarded:
-		return &Denial{Protected, p.path, "protected, as it could run outside the sandbox later; " + allow("--rw", p.grant.Path, "writable")}
+		return &Denial{Protected, p.path, "protected, as it could run outside the sandbox later", want(denial.Write, p.grant.Path)}
 	case unix.Access(existing, unix.W_OK) == unix.EROFS:
 		return nil
 	}
-	return &Denial{Write, p.path, "read-only in the sandbox; " + allow("--rw", existing, "writable")}
+	return &Denial{Write, p.path, "read-only in the sandbox", want(denial.Write, existing)}
 }
 
 // argument covers commands that complain in other words, or not at all. An

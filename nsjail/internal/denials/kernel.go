@@ -3,13 +3,15 @@ package denials
 import (
 	"fmt"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/denial"
 )
 
 func (f *Facts) limit(m message) *Denial {
 	if f.Descriptors == 0 || !m.says("too many open files", "emfile") || m.says("in system") {
 		return nil
 	}
-	return &Denial{Limit, "descriptors", fmt.Sprintf(`each process may open %d files; raise --fds, or choose a wider --profile (policy key "profile")`, f.Descriptors)}
+	return &Denial{Limit, "descriptors", fmt.Sprintf("each process may open %d files", f.Descriptors), want(denial.Descriptors, "")}
 }
 
 func (f *Facts) syscall(m message) *Denial {
@@ -25,7 +27,7 @@ func (f *Facts) syscall(m message) *Denial {
 	}
 	call = strings.Replace(strings.TrimPrefix(call, "sys_"), "queue_init", "setup", 1)
 	if !f.DefaultFilter {
-		return &Denial{Syscall, call, "the filter given with --seccomp-profile may refuse it, and the command has no capabilities"}
+		return &Denial{Syscall, call, "your own system call filter may refuse it, and the command has no capabilities", denial.Want{}}
 	}
-	return &Denial{Syscall, call, "refused by the built-in system call filter; allow it in a filter of your own, given with --seccomp-profile FILE"}
+	return &Denial{Syscall, call, "refused by the built-in system call filter", want(denial.Filter, "")}
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/denial"
 )
 
 // anyHost is the target when the messages do not say which host was wanted.
@@ -30,11 +32,11 @@ func (f *Facts) host(m message) *Denial {
 	name := f.hostName(m)
 	switch {
 	case f.Network == IgnoredProxy:
-		return &Denial{Host, name, "the only way out is the proxy in $https_proxy, which this program did not use; point it there, or " + allow("--net", "host", "net")}
+		return &Denial{Host, name, "the only way out is the proxy in $https_proxy, which this program did not use, and may have an option for", want(denial.HostNetwork, "")}
 	case name == anyHost:
-		return &Denial{Host, name, "the sandbox has no network; " + allow("--allow-host", "HOST", "allowedHosts") + " or --net host"}
+		return &Denial{Host, name, "the sandbox has no network", want(denial.Host, "")}
 	}
-	return &Denial{Host, name, "the sandbox has no network; " + allow("--allow-host", name, "allowedHosts")}
+	return &Denial{Host, name, "the sandbox has no network", want(denial.Host, name)}
 }
 
 func (f *Facts) hostName(m message) string {
@@ -70,8 +72,7 @@ func (f *Facts) loopback(m message) *Denial {
 			continue
 		}
 		address := "127.0.0.1:" + strconv.FormatUint(port, 10)
-		return &Denial{Host, address, "that server is on the host's loopback, not the sandbox's; " +
-			allow("--allow-host", address, "allowedHosts") + ", or with --net host if the program uses no proxy for loopback"}
+		return &Denial{Host, address, "that server is on the host's loopback, not the sandbox's (a program that uses no proxy for loopback needs the host's network)", want(denial.Host, address)}
 	}
 	return nil
 }

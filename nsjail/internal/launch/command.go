@@ -54,10 +54,10 @@ type Redirect struct {
 // Exec starts the command, and returns once it is running. A call that failed
 // on the way is a *script.Failure.
 func (i *Init) Exec(command *Command) error {
-	if len(command.Files) > script.MaxDescriptors {
-		return fmt.Errorf("%d descriptors to pass on: at most %d can be", len(command.Files), script.MaxDescriptors)
+	if most := i.parked - 2; len(command.Files) > most {
+		return fmt.Errorf("%d descriptors to pass on: at most %d can be", len(command.Files), most)
 	}
-	calls := &script.Script{ReportFD: plan.ParkedLaunchFD}
+	calls := &script.Script{ReportFD: i.parked}
 	sent := arrangeFiles(calls, command.Files)
 	calls.Call(StepChdir, unix.SYS_CHDIR, calls.String(command.Dir))
 	for index, redirect := range command.Redirects {

@@ -33,6 +33,7 @@ type Init struct {
 	process         *script.Process
 	control, launch int
 	buffer          uint64
+	parked          int // as plan.Ready said
 
 	mu       sync.Mutex // held to write to control, or to signal the process
 	released bool
@@ -137,7 +138,7 @@ func (i *Init) Prepare(p *plan.Plan, attached []int) ([]int, error) {
 	case answer.Kind != plan.Ready:
 		return nil, errors.New(answer.Text)
 	}
-	i.buffer = answer.Number
+	i.buffer, i.parked = answer.Number, answer.ParkedFD
 	return endpoints, nil
 }
 

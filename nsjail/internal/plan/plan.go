@@ -24,8 +24,6 @@ const (
 	ControlFD = 0
 	// LaunchFD is the command's socket to the launcher, as init inherits it.
 	LaunchFD = 1
-	// ParkedLaunchFD is where the command keeps it, above those it is sent.
-	ParkedLaunchFD = 255
 )
 
 // CommandBufferSize bounds the calls that start the command. It is above the
@@ -167,6 +165,9 @@ type Message struct {
 	Kind   MessageKind
 	Number uint64
 	Text   string
+	// ParkedFD comes with Ready. It is where the command keeps its socket to the
+	// launcher, above the descriptors that it can be sent.
+	ParkedFD int
 	// CPUMicros and MaxRSSBytes come with Exited.
 	CPUMicros, MaxRSSBytes int64
 }

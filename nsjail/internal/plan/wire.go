@@ -122,6 +122,7 @@ func codeRule(c *coder, r *Rule) {
 }
 
 func (m *Message) code(c *coder) {
+	number(c, &m.ParkedFD)
 	number(c, &m.Kind)
 	number(c, &m.Number)
 	number(c, &m.CPUMicros, &m.MaxRSSBytes)

@@ -3,6 +3,8 @@ package proxy
 import (
 	"slices"
 	"sync"
+
+	"github.com/spawnguard/spawnguard/internal/denial"
 )
 
 // maxDestinations bounds the allowed and the refused destinations apart, so that
@@ -17,8 +19,9 @@ type Destination struct {
 	Address  string
 	Allowed  bool
 	Requests int
-	// Hint says why it was refused and what would allow it.
-	Hint string
+	// Reason says why it was refused, and Want what would allow it.
+	Reason string
+	Want   denial.Want
 }
 
 type destinationLog struct {
@@ -26,11 +29,11 @@ type destinationLog struct {
 	entries []Destination
 }
 
-// record counts a request, which was allowed if hint is empty.
-func (l *destinationLog) record(address, hint string) {
+// record counts a request, which was allowed if reason is empty.
+func (l *destinationLog) record(address, reason string, want denial.Want) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	allowed, alike := hint == "", 0
+	allowed, alike := reason == "", 0
 	for i := range l.entries {
 		entry := &l.entries[i]
 		if entry.Allowed != allowed {
@@ -45,10 +48,10 @@ func (l *destinationLog) record(address, hint string) {
 	if alike == maxDestinations {
 		address = Others
 		if !allowed {
-			hint = "more hosts were refused than can be listed"
+			reason, want = "more hosts were refused than can be listed", denial.Want{}
 		}
 	}
-	l.entries = append(l.entries, Destination{address, allowed, 1, hint})
+	l.entries = append(l.entries, Destination{address, allowed, 1, reason, want})
 }
 
 func (l *destinationLog) snapshot() []Destination {

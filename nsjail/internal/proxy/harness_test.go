@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/spawnguard/spawnguard/internal/denial"
 )
 
 // A harness is a proxy whose resolver is a table, and whose dialer notes the
@@ -34,7 +36,7 @@ type setup struct {
 
 func start(t *testing.T, s setup) *harness {
 	t.Helper()
-	p, err := newProxy(s.allow, func(name string) string { return s.env[name] })
+	p, err := newProxy(s.allow, func(want denial.Want) string { return "allow " + want.Value }, func(name string) string { return s.env[name] })
 	if err != nil {
 		t.Fatal(err)
 	}

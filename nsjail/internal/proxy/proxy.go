@@ -12,6 +12,8 @@ import (
 	"net/netip"
 	"os"
 	"time"
+
+	"github.com/spawnguard/spawnguard/internal/denial"
 )
 
 // Port is where the proxy listens on the sandbox's loopback. It is above the
@@ -26,6 +28,7 @@ type Proxy struct {
 	rules     rules
 	upstreams upstreams
 	log       destinationLog
+	advise    denial.Adviser
 	server    *server
 	newSocket func() (*os.File, error)
 
@@ -35,11 +38,11 @@ type Proxy struct {
 
 // New returns a proxy to the given HOST[:PORT] destinations, which goes through
 // the upstream proxy that this process's environment names.
-func New(allowHosts []string) (*Proxy, error) {
-	return newProxy(allowHosts, os.Getenv)
+func New(allowHosts []string, advise denial.Adviser) (*Proxy, error) {
+	return newProxy(allowHosts, advise, os.Getenv)
 }
 
-func newProxy(allowHosts []string, getenv func(string) string) (*Proxy, error) {
+func newProxy(allowHosts []string, advise denial.Adviser, getenv func(string) string) (*Proxy, error) {
 	rules, err := parseRules(allowHosts)
 	if err != nil {
 		return nil, err
@@ -51,6 +54,7 @@ func newProxy(allowHosts []string, getenv func(string) string) (*Proxy, error) {
 	return &Proxy{
 		rules:     rules,
 		upstreams: upstreams,
+		advise:    advise,
 		server:    newServer(),
 		lookup: func(ctx context.Context, host string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)

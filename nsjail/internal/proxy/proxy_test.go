@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/denial"
 )
 
 var publicName = map[string][]string{"a.example": {"203.0.113.7"}}
@@ -37,8 +39,8 @@ func TestEachProtocolResolvesOnceAndDialsThatAddress(t *testing.T) {
 			h.expect(&h.lookups, "a.example")
 			h.expect(&h.dialed, "203.0.113.7:80")
 			want := []Destination{
-				{"a.example:80", true, 1, ""},
-				{"b.example:80", false, 1, `not an allowed host; allow it with --allow-host b.example:80 (policy key "allowedHosts")`},
+				{"a.example:80", true, 1, "", denial.Want{}},
+				{"b.example:80", false, 1, "not an allowed host", denial.Want{Access: denial.Host, Value: "b.example:80"}},
 			}
 			if got := h.Destinations(); !slices.Equal(got, want) {
 				t.Errorf("destinations: %v", got)
@@ -68,7 +70,7 @@ func TestInternalAddressesMustBeListedThemselves(t *testing.T) {
 				c.ask = "a.example"
 			}
 			status, body := h.get("http", "http://"+c.ask)
-			if refused := c.hint != ""; refused != (status == 403) || (refused && !strings.Contains(body, "--allow-host "+c.hint)) {
+			if refused := c.hint != ""; refused != (status == 403) || (refused && !strings.Contains(body, "; allow "+c.hint)) {
 				t.Errorf("got %d %q", status, body)
 			}
 			h.expect(&h.dialed, strings.Fields(c.dialed)...)
@@ -151,7 +153,7 @@ func TestUpstreamIsNoWayToInternalAddresses(t *testing.T) {
 
 func TestUnusableUpstreamIsAnErrorWithoutItsPassword(t *testing.T) {
 	for _, value := range []string{"https://u:secret@proxy.example", "http://u:secret@:x"} {
-		_, err := newProxy(nil, func(name string) string { return map[string]string{"HTTPS_PROXY": value}[name] })
+		_, err := newProxy(nil, nil, func(name string) string { return map[string]string{"HTTPS_PROXY": value}[name] })
 		if err == nil || !strings.Contains(err.Error(), "$https_proxy") || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: %v", value, err)
 		}
@@ -179,9 +181,9 @@ func TestBadRequestsAreRefused(t *testing.T) {
 func TestRefusalsCannotCrowdOutAllowedDestinations(t *testing.T) {
 	var log destinationLog
 	for i := range 1000 {
-		log.record(fmt.Sprintf("%d.example:80", i), "refused")
+		log.record(fmt.Sprintf("%d.example:80", i), "refused", denial.Want{})
 	}
-	log.record("a.example:80", "")
+	log.record("a.example:80", "", denial.Want{})
 	got := log.snapshot()
 	if last := got[len(got)-1]; got[0].Address != "a.example:80" || last.Address != Others || last.Requests != 1000-maxDestinations {
 		t.Errorf("got %v", got)

@@ -2,11 +2,12 @@ package proxy
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/spawnguard/spawnguard/internal/denial"
 )
 
 const (
@@ -25,9 +26,9 @@ type refusal struct {
 func (r *refusal) Error() string { return r.target.String() + ": " + r.hint }
 
 func (p *Proxy) refuse(t, needed target, reason string) error {
-	hint := fmt.Sprintf(`%s; allow it with --allow-host %s (policy key "allowedHosts")`, reason, needed)
-	p.log.record(t.String(), hint)
-	return &refusal{t, hint}
+	want := denial.Want{Access: denial.Host, Value: needed.String()}
+	p.log.record(t.String(), reason, want)
+	return &refusal{t, p.advise.Hint(reason, want)}
 }
 
 // connect judges t and opens a connection that lasts as long as ctx. For a plain
@@ -56,7 +57,7 @@ func (p *Proxy) connect(ctx context.Context, t target, plainHTTP bool) (stream, 
 	if internal.host != "" && (via != nil || len(checked) == 0) {
 		return stream{}, nil, p.refuse(t, internal, "resolves to "+internal.host+", which is not a public address")
 	}
-	p.log.record(t.String(), "")
+	p.log.record(t.String(), "", denial.Want{})
 	if via != nil {
 		return p.connectUpstream(ctx, via, t, plainHTTP)
 	}
@@ -76,7 +77,7 @@ func (p *Proxy) connectLoopback(ctx context.Context, t target) (stream, error) {
 	}
 	first := candidates[0]
 	if listed := slices.DeleteFunc(candidates, func(c target) bool { return !p.rules.list(c) }); len(listed) > 0 {
-		p.log.record(t.String(), "")
+		p.log.record(t.String(), "", denial.Want{})
 		return p.dialFirst(ctx, listed)
 	}
 	if p.newSocket != nil && t.port != Port {

@@ -184,7 +184,7 @@ func (v *View) addNamed(request *Request) (shared []namedPath, err error) {
 		for _, name := range list.names {
 			file, err := v.files.resolve(name)
 			if err == nil && list.what == "socket" && !file.isSocket() {
-				err = errors.New("not a socket; share other files with --ro or --rw")
+				err = errors.New("not a socket; other files are shared read-only or writable")
 			}
 			if err != nil {
 				return nil, fmt.Errorf("%s %q: %w", list.what, name, err)

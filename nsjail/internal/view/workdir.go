@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
@@ -88,7 +89,7 @@ func (v *View) settleWorkingDirectory() error {
 	case v.Unshared != "":
 		v.Dir = v.Home
 	case v.Dir != "/" && v.grants[v.Dir] == nil, access == Hidden:
-		return fmt.Errorf("working directory %q is not shared with the sandbox; share it with --ro or --rw (readOnly or writable in a policy)", v.Dir)
+		return denial.Wanting(denial.Share, v.Dir, fmt.Errorf("working directory %q is not shared with the sandbox", v.Dir))
 	}
 	return nil
 }
