@@ -38,6 +38,8 @@ type Step struct {
 	Spec nsjail.Spec
 	// Outside are the real paths beyond the roots that it needs approved.
 	Outside []string
+
+	advise func(nsjail.Want) string
 }
 
 // Stage is the former name of [Step].
@@ -80,7 +82,7 @@ func (g *Guard) decide(request *Request) (*Decision, []Command, error) {
 			return nil, commands[i : i+1], err
 		}
 	}
-	if len(g.policy.Roots) == 0 && g.policy.Source == profiles.MacShell {
+	if len(g.policy.Roots) == 0 && g.habits.DistrustsRoots {
 		return nil, commands, refuse(OutsideRoots, "", "no roots are configured, so nothing runs; choose a directory and %s", g.policy.HowToAddRoot())
 	}
 	dir, err := g.workingDir(request.Dir)
@@ -141,17 +143,18 @@ func (e *engine) checkEnv(r *rule, env map[string]string) error {
 
 func (e *engine) fixesEnv(command profiles.Command, name string) bool {
 	return !e.policy.ListsEnv(command, name) &&
-		slices.ContainsFunc(slices.Concat(e.policy.Env, command.Env), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+		slices.ContainsFunc(e.policy.Grant(command).Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 }
 
 func (r *rule) programName() string { return filepath.Base(r.command.Program) }
 
 func (g *Guard) step(request *Request, command *Command, r *rule, dir string) (Step, error) {
-	path, sandbox, err := g.sandboxFor(r, dir)
+	grant := g.policy.Grant(r.command)
+	path, sandbox, err := g.sandboxFor(r, grant, dir)
 	if err != nil {
 		return Step{}, err
 	}
-	step := Step{Command: *command, Rule: r.command, Tier: g.tier(r), Path: path, Spec: sandbox}
+	step := Step{Command: *command, Rule: r.command, Tier: g.tier(r), Path: path, Spec: sandbox, advise: profiles.Adviser{Grant: grant}.Advise}
 	spec := &step.Spec
 	view := scope{engine: g.engine, spec: spec, dir: dir, writes: r.command.Effect == profiles.Write, mayAsk: request.External}
 	if err := view.check(r.programName(), command); err != nil {
@@ -175,7 +178,7 @@ func (g *Guard) step(request *Request, command *Command, r *rule, dir string) (S
 		spec.Env = append(spec.Env, name+"="+request.Env[name])
 	}
 	// With no policy, the allowed commands are the registered ones.
-	if g.policy.Source == profiles.Unconfigured && spec.AllowExec != nil {
+	if g.habits.Registers && spec.AllowExecBestEffort {
 		spec.AllowExec = slices.Concat(spec.AllowExec, g.registry.programs())
 	}
 	spec.PreferredLimits = g.limitsFor(request, r, spec.PreferredLimits)

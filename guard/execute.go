@@ -146,6 +146,7 @@ func (x *execution) start(p *process, step *Step, stdin io.Reader, stdout io.Wri
 	cmd.Args[0] = step.Rule.Program
 	// These limits hold for the request as a whole, so they are kept here.
 	cmd.PreferredLimits.Timeout, cmd.PreferredLimits.StdoutBytes, cmd.PreferredLimits.StderrBytes = 0, 0, 0
+	cmd.Limits.Timeout, cmd.Advise = 0, step.advise
 	if x.stageDir != "" {
 		cmd.Stage, cmd.Pool = x.stageDir, nil
 		profiles.DropCache(&cmd.Spec)

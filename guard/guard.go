@@ -35,6 +35,7 @@ type Guard struct {
 // An engine is what the guards of all clients share.
 type engine struct {
 	policy  *profiles.Policy
+	habits  profiles.Habits
 	options Options
 	// listed has a rule for each of the policy's commands that is not denied.
 	listed map[string]*rule
@@ -94,7 +95,7 @@ func newEngine(policy *profiles.Policy, options Options) (*engine, error) {
 		own.Roots[i] = real
 	}
 	e := &engine{
-		policy: &own, options: options, listed: map[string]*rule{}, defaultDir: defaultDir(&own),
+		policy: &own, habits: own.Habits(), options: options, listed: map[string]*rule{}, defaultDir: defaultDir(&own),
 		queue: newQueue(cmp.Or(policy.MaxConcurrent, defaultConcurrency)),
 	}
 	for _, name := range policy.CommandNames() {
@@ -115,7 +116,7 @@ func newEngine(policy *profiles.Policy, options Options) (*engine, error) {
 // defaultDir is the first root, except under the sources whose own servers ran
 // commands where they were started.
 func defaultDir(policy *profiles.Policy) string {
-	if policy.Source == profiles.ShellServer || policy.Source == profiles.Unconfigured {
+	if policy.Habits().StartsInPlace {
 		if dir, err := os.Getwd(); err == nil {
 			if dir, err = filepath.EvalSymlinks(dir); err == nil && hostpath.WithinAny(dir, policy.Roots) {
 				return dir

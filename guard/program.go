@@ -11,27 +11,27 @@ import (
 )
 
 // sandboxFor returns a rule's program, and its sandbox in dir.
-func (e *engine) sandboxFor(r *rule, dir string) (path string, spec nsjail.Spec, err error) {
+func (e *engine) sandboxFor(r *rule, grant profiles.Grant, dir string) (path string, spec nsjail.Spec, err error) {
 	if path, err = e.policy.LookPath(r.command); err != nil {
 		return "", spec, err
 	}
 	if err := e.checkProgram(r.command, path); err != nil {
 		return "", spec, err
 	}
-	if spec, err = e.policy.Spec(r.command, e.projectDir(dir)); err != nil {
+	if spec, err = e.resolve(grant, r.command, dir); err != nil {
 		return "", spec, err
 	}
 	spec.Dir, spec.PreferredLimits = dir, r.tighten(spec.PreferredLimits)
 	return path, spec, nil
 }
 
-// projectDir keeps a directory outside the roots from Policy.Spec, which would
-// share it. That is for scope to allow.
-func (e *engine) projectDir(dir string) string {
-	if hostpath.WithinAny(dir, e.policy.Roots) {
-		return dir
+// resolve keeps a directory outside the roots from Resolve, which would share it.
+// That is for scope to allow.
+func (e *engine) resolve(grant profiles.Grant, command profiles.Command, dir string) (nsjail.Spec, error) {
+	if !hostpath.WithinAny(dir, e.policy.Roots) {
+		dir = ""
 	}
-	return ""
+	return profiles.Resolve(grant, profiles.Call{Program: command.Program, Dir: dir})
 }
 
 // recheck is for a step that starts some time after its decision. Another
@@ -42,14 +42,14 @@ func (e *engine) recheck(step *Step) error {
 			return refuse(OutsideRoots, path, "%s has changed since it was approved; call again", path)
 		}
 	}
-	_, err := e.policy.Spec(step.Rule, e.projectDir(step.Spec.Dir))
+	_, err := e.resolve(e.policy.Grant(step.Rule), step.Rule, step.Spec.Dir)
 	return err
 }
 
 // checkProgram keeps a file that a command wrote from standing in for an allowed
 // program, and so gaining that program's grants.
 func (e *engine) checkProgram(command profiles.Command, path string) error {
-	if e.policy.Source == profiles.MacShell {
+	if e.habits.DistrustsRoots {
 		if real, _ := filepath.EvalSymlinks(path); !filepath.IsAbs(path) || hostpath.WithinAny(path, e.policy.Roots) || hostpath.WithinAny(real, e.policy.Roots) {
 			return refuse(NotAllowed, path, "the program %s lies inside the roots, where a command could replace it; move it to one of the programDirectories", path)
 		}
@@ -76,7 +76,7 @@ func (e *engine) isWritable(dir string) bool {
 
 // writablePlaces returns what some command can write, as named and as real paths.
 func (e *engine) writablePlaces() []string {
-	places, writesRoots := slices.Clone(e.policy.Writable), len(e.policy.CommandPatterns) > 0
+	places, writesRoots := e.policy.Grant(profiles.Command{}).Writable, len(e.policy.CommandPatterns) > 0
 	for _, r := range e.listed {
 		places = append(places, r.command.Writable...)
 		writesRoots = writesRoots || r.command.Effect == profiles.Write

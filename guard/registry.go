@@ -71,7 +71,7 @@ func (g *Guard) Register(r Registration) error {
 func (g *Guard) Unregister(name string) { g.registry.remove(name) }
 
 func (e *engine) ruleForExecutable(r Registration) (*rule, error) {
-	if e.policy.Source == profiles.Unconfigured {
+	if e.habits.Registers {
 		return e.systemRule(r)
 	}
 	listed, err := e.policyRule(r.Executable)
@@ -92,7 +92,7 @@ func (e *engine) ruleForExecutable(r Registration) (*rule, error) {
 func (e *engine) systemRule(r Registration) (*rule, error) {
 	command := profiles.Command{
 		Name: filepath.Base(r.Executable), Program: r.Executable,
-		Effect: profiles.Read, Permission: profiles.Allow, Grants: profiles.Grants{Profile: r.Profile},
+		Effect: profiles.Read, Permission: profiles.Allow, Grants: profiles.Grant{Profile: r.Profile},
 	}
 	path, err := e.policy.LookPath(command)
 	if err != nil || path != filepath.Clean(path) || !slices.Contains(e.policy.ProgramDirectories, filepath.Dir(path)) {

@@ -1,12 +1,12 @@
 package guard
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -38,27 +38,30 @@ func merge(earlier, last *nsjail.Report) *nsjail.Report {
 
 // explain adds notes on the limits that are kept here, not by the runner.
 func (x *execution) explain(decision *Decision, stopped error) {
-	longer, more := `choose a larger "profile" in the policy or the registration`, ""
-	switch x.policy.Source {
-	case profiles.ShellServer:
-		longer, more = "pass a larger timeout, up to MCP_SHELL_MAX_TIMEOUT_SECONDS", "raise MCP_SHELL_OUTPUT_LIMIT_BYTES"
-	case profiles.MacShell:
-		longer, more = `raise "timeoutMs" in the configuration`, `raise "maxOutputBytes" in the configuration`
-	}
-	more = cmp.Or(more, longer)
-	if x.request.Timeout == decision.Limits.Timeout && x.policy.MaxTimeout == 0 {
-		longer = "ask for a longer timeout in the call"
+	// The first step with the tightest limit is the one that set it.
+	remedy := func(access denial.Access, limit func(nsjail.Limits) int64) string {
+		step := decision.Stages[slices.IndexFunc(decision.Stages, func(s Step) bool { return limit(s.Spec.PreferredLimits) == limit(decision.Limits) })]
+		granted, _ := x.policy.Limits(step.Rule)
+		switch {
+		case access == denial.Time && x.request.Timeout == decision.Limits.Timeout && x.policy.MaxTimeout == 0:
+			return "ask for a longer timeout in the call"
+		case access == denial.Time && x.request.Background && x.options.BackgroundTimeout == decision.Limits.Timeout:
+			return "start the server with a longer --job-timeout"
+		case step.advise == nil, x.habits.Registers && step.Rule.Profile != "", limit(granted) != limit(decision.Limits) && x.policy.MaxTimeout == 0:
+			return "register it with a wider profile"
+		}
+		return step.advise(nsjail.Want{Access: access})
 	}
 	note := func(target, hint string, args ...any) {
 		x.notes = append(x.notes, nsjail.Denial{Kind: nsjail.DeniedLimit, Target: target, Hint: fmt.Sprintf(hint, args...)})
 	}
 	switch {
 	case errors.Is(stopped, nsjail.ErrTimeout):
-		note("timeout", "the limit is %v; %s", decision.Limits.Timeout, longer)
+		note("timeout", "the limit is %v; %s", decision.Limits.Timeout, remedy(denial.Time, func(l nsjail.Limits) int64 { return int64(l.Timeout) }))
 	case errors.Is(stopped, nsjail.ErrStdoutLimit):
-		note("stdout", "the limit is %d bytes; print less, or %s", decision.Limits.StdoutBytes, more)
+		note("stdout", "the limit is %d bytes; print less, or %s", decision.Limits.StdoutBytes, remedy(denial.Output, func(l nsjail.Limits) int64 { return l.StdoutBytes }))
 	case errors.Is(stopped, nsjail.ErrStderrLimit):
-		note("stderr", "the limit is %d bytes; print less, or %s", decision.Limits.StderrBytes, more)
+		note("stderr", "the limit is %d bytes; print less, or %s", decision.Limits.StderrBytes, remedy(denial.Output, func(l nsjail.Limits) int64 { return l.StderrBytes }))
 	}
 	if first := &decision.Stages[0]; first.Spec.Dir == "" && first.Rule.Effect == profiles.Write {
 		x.notes = append(x.notes, nsjail.Denial{

@@ -6,13 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/sibling"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -32,7 +31,7 @@ type ScanRequest struct {
 	MaxFileSize        int64
 }
 
-// Scan runs spawnguard-scan, from beside the calling program or else from PATH,
+// Scan runs spawnguard-scan, which must be beside the calling program,
 // in a sandbox where it can read the roots and change nothing. It is recorded
 // like any request. The result is the scanner's JSON report, with absolute paths.
 func (g *Guard) Scan(ctx context.Context, scan ScanRequest) ([]byte, error) {
@@ -92,34 +91,23 @@ func (g *Guard) scanStep(scan ScanRequest) (Step, error) {
 		return step, err
 	}
 	step.Command.Args[len(step.Command.Args)-1] = real
-	if step.Path, err = findScanner(); err != nil {
-		return step, err
+	if step.Path, err = sibling.Find(scannerName); err != nil {
+		return step, fmt.Errorf("program %w: %w", nsjail.ErrNotFound, err)
 	}
-	granted, err := g.policy.Spec(step.Rule, g.defaultDir)
+	step.Path = hostpath.Real(step.Path)
+	grant := g.policy.Grant(step.Rule)
+	granted, err := g.resolve(grant, step.Rule, g.defaultDir)
 	if err != nil {
 		return step, err
 	}
 	// Of what the policy grants its commands, the scanner gets only sight of the files.
 	step.Spec = nsjail.Spec{
 		Dir: granted.Dir, NamedOnly: true, Hidden: granted.Hidden,
-		ReadOnly:   slices.Concat(g.policy.Roots, g.policy.ReadOnly, g.policy.Writable, []string{step.Path}),
+		ReadOnly:   append(slices.DeleteFunc(slices.Concat(g.policy.Roots, grant.ReadOnly, grant.Writable), func(path string) bool { return !hostpath.Exists(path) }), step.Path),
 		SearchPath: []string{}, Env: []string{}, AllowExec: []string{}, AllowExecBestEffort: true,
 		PreferredLimits: nsjail.Limits{
 			Timeout: 5 * time.Minute, StdoutBytes: 64 << 20, StderrBytes: 1 << 20, Descriptors: 1024, MemoryBytes: 2 << 30,
 		},
 	}
 	return step, nil
-}
-
-func findScanner() (string, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
-	for _, candidate := range []string{filepath.Join(filepath.Dir(self), scannerName), scannerName} {
-		if path, err := exec.LookPath(candidate); err == nil {
-			return filepath.EvalSymlinks(path)
-		}
-	}
-	return "", fmt.Errorf("program %s: %w; put it in %s or on PATH", scannerName, nsjail.ErrNotFound, filepath.Dir(self))
 }

@@ -21,10 +21,11 @@ func (g *Guard) readable(path string) (string, error) {
 	if err != nil {
 		return "", refuse(BadDirectory, path, "%s: %v", clip(path), pathCause(err))
 	}
-	if !covered(real, g.policy.Roots, g.policy.ReadOnly, g.policy.Writable) {
+	common := g.policy.Grant(profiles.Command{})
+	if !covered(real, g.policy.Roots, common.ReadOnly, common.Writable) {
 		return "", g.refuseOutside(path, real)
 	}
-	if covered(real, g.policy.Hidden) {
+	if covered(real, common.Hidden) {
 		return "", refuseHidden(real)
 	}
 	return real, nil
@@ -121,7 +122,7 @@ func (s *scope) checkWord(found operand) error {
 		return s.leave(word, filepath.Dir(real))
 	case !shared:
 		return s.leave(word, real)
-	case s.policy.Source != profiles.MacShell || !hasOtherNames(info):
+	case !s.habits.DistrustsRoots || !hasOtherNames(info):
 		return nil
 	case s.mayAsk:
 		return s.leave(word, real)

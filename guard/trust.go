@@ -69,8 +69,8 @@ func (g *Guard) Limits(name string) (profile string, limits nsjail.Limits, err e
 	if limits, err = g.policy.Limits(r.command); err != nil {
 		return "", limits, err
 	}
-	profile = cmp.Or(r.command.Profile, g.policy.Profile, profiles.Standard)
-	if r.profile == profiles.Strict || r.profile != "" && profile == profiles.Permissive {
+	profile = cmp.Or(g.policy.Grant(r.command).Profile, profiles.Standard)
+	if r.profile == profiles.Strict || r.profile != "" && (profile == profiles.Permissive || profile == profiles.None) {
 		profile = r.profile
 	}
 	return profile, r.tighten(limits), nil

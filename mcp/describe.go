@@ -38,7 +38,7 @@ func (s *Server) describeCommands(readOnly bool) string {
 
 func (s *Server) describeCommand(command profiles.Command) string {
 	var notes []string
-	if s.policy.Source != profiles.ShellServer { // where every command writes
+	if !s.policy.Habits().OnlyWrites {
 		notes = append(notes, map[profiles.Effect]string{profiles.Read: "read-only", profiles.Write: "may write"}[command.Effect])
 	}
 	if command.Permission == profiles.Ask {
@@ -64,7 +64,7 @@ func (s *Server) describeCommand(command profiles.Command) string {
 	return fmt.Sprintf("%s (%s)", command.Name, strings.Join(notes, "; "))
 }
 
-func describeNetwork(grants profiles.Grants) string {
+func describeNetwork(grants profiles.Grant) string {
 	switch {
 	case grants.Net == profiles.HostNetwork:
 		return "the network is open"
@@ -77,10 +77,11 @@ func describeNetwork(grants profiles.Grants) string {
 // describeSandbox tells a model what commands can see and reach.
 func (s *Server) describeSandbox() string {
 	roots := "There are no roots, so commands see none of the user's files; the operator must choose a directory and " + s.policy.HowToAddRoot() + "."
-	if paths := slices.Concat(s.policy.Roots, s.policy.ReadOnly, s.policy.Writable); len(paths) > 0 {
+	common := s.policy.Grant(profiles.Command{})
+	if paths := slices.Concat(s.policy.Roots, common.ReadOnly, common.Writable); len(paths) > 0 {
 		roots = "Commands run in a sandbox that shows, of the user's files, only " + strings.Join(paths, ", ") + "."
 	}
-	if network := describeNetwork(s.policy.Grants); network != "" {
+	if network := describeNetwork(common); network != "" {
 		return roots + " For them " + network + "."
 	}
 	return roots + " They have no network unless stated."

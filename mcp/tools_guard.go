@@ -19,7 +19,7 @@ import (
 func (s *Server) guardTools() []*tool {
 	allowed := "First register the program with register_allowlist, and pass that toolName. It sees its working directory read-only. "
 	registrable := "Any program in the system's program directories can be registered."
-	if s.policy.Source != profiles.Unconfigured {
+	if !s.policy.Habits().Registers {
 		allowed = "Pass an allowed command's name as both toolName and the program, or a toolName from register_allowlist. " + s.describeCommands(false) + " "
 		registrable = "Only the policy's programs can be registered, and its rules still apply. " + s.describeCommands(false)
 	}

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -95,43 +94,33 @@ func (g *granter) cacheBase() string {
 	return resolved
 }
 
-// spareCacheBase is for settings where the usual place will not do.
-func spareCacheBase() string {
-	dir := filepath.Join(hostpath.Real(os.TempDir()), "spawnguard-settings-"+strconv.Itoa(os.Geteuid()))
-	_ = os.Mkdir(dir, 0o700)
-	var stat unix.Stat_t
-	if unix.Lstat(dir, &stat) != nil || stat.Mode != unix.S_IFDIR|0o700 || int(stat.Uid) != os.Geteuid() {
-		return ""
-	}
-	return dir
-}
-
-// openCache returns the owner's cache, making it if need be, or "".
-func (g *granter) openCache(owner cacheOwner) string {
-	if owner.project == "" && owner.name == "" {
-		return ""
-	}
+// grantCache gives the command its owner's cache, if there can be one.
+func (g *granter) grantCache() {
+	owner, side := g.owner, "/write"
 	home := "named/" + label(owner.name) + "-" + digest(owner.name)
 	if owner.name == "" {
 		home = projectsName + "/" + label(filepath.Base(owner.project)) + "-" + digest(owner.project)
 	}
-	if home = under(g.cacheBase(), home); home == "" || hostpath.WithinAny(home, g.hidden) {
-		return ""
+	if g.spec.Stage != "" || owner.readOnly {
+		side = "/read"
 	}
-	cache := home + "/write"
-	if owner.readOnly {
-		cache = home + "/read"
+	if home = under(g.cacheBase(), home); home == "" || owner.project == "" && owner.name == "" || hostpath.WithinAny(home, g.hidden) {
+		return
 	}
-	if isPlainPath(cache) {
-		return cache
+	if cache := home + side; !isPlainPath(cache) {
+		if !canMake(cache) {
+			return
+		}
+		g.pending = append(g.pending, func(spec *nsjail.Spec) {
+			if !slices.Contains(spec.Caches, cache) || !makePlainDirectory(cache) {
+				DropCache(spec)
+			} else if owner.name == "" && os.Symlink(owner.project, filepath.Join(home, projectLink)) == nil {
+				sweepCaches(filepath.Dir(home))
+			}
+		})
 	}
-	if !makePlainDirectory(cache) {
-		return ""
-	}
-	if owner.name == "" && os.Symlink(owner.project, filepath.Join(home, projectLink)) == nil {
-		sweepCaches(filepath.Dir(home))
-	}
-	return cache
+	g.cache = home + side
+	g.spec.Caches = append(g.spec.Caches, g.cache)
 }
 
 // inCache returns a path in the cache, or where it passes with the sandbox.
@@ -143,6 +132,12 @@ func (g *granter) inCache(name string) string {
 func isPlainPath(path string) bool {
 	resolved, _, _ := hostpath.Follow(path, []string{"/"})
 	return resolved != ""
+}
+
+// canMake foresees whether makePlainDirectory will succeed.
+func canMake(path string) bool {
+	parent := hostpath.ExistingPart(path)
+	return isPlainPath(parent) && hostpath.IsDir(parent) && unix.Access(parent, unix.W_OK|unix.X_OK) == nil
 }
 
 func makePlainDirectory(path string) bool {

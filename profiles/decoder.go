@@ -1,13 +1,11 @@
 package profiles
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"iter"
 	"math"
-	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -20,14 +18,17 @@ import (
 // maxExactNumber is the highest integer that every JSON reader keeps exactly.
 const maxExactNumber = 1 << 53
 
-// A decoder turns a policy file's values into checked Go values. It keeps the
+// A decoder turns a file's values into checked Go values. It keeps the
 // first error, and what it returns after that means nothing.
 type decoder struct {
 	document *jsonc.Document
-	base     string // of relative paths
-	policy   *Policy
-	shared   []sharedPath
-	err      error
+	reading
+	policy *Policy
+	// tolerant warns of unknown keys and missing roots, as mac-shell-mcp does.
+	tolerant bool
+	// paths are those that were shared.
+	paths []pathAt
+	err   error
 }
 
 // A value is a JSON value and the key that it, or its list, stands under.
@@ -38,13 +39,29 @@ type value struct {
 
 // A key is a name that an object may have, and what to do with its value.
 type key struct {
-	name string
-	read func(value)
+	name, help string
+	schema     schema
+	read       func(value)
 }
 
-type sharedPath struct {
+type pathAt struct {
 	path string
 	at   value
+}
+
+// newDecoder checks the version first: a later release's keys are no typing mistakes.
+func newDecoder(name string, data []byte, base string, tolerant bool) (*decoder, error) {
+	document, err := jsonc.Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	d := &decoder{document: document, reading: reading{base: base}, tolerant: tolerant}
+	if version := document.Root.Find("/version"); version != nil && !tolerant {
+		if number := d.positive(value{version, "version"}, math.MaxInt32); number != fileVersion {
+			d.fail(value{version, "version"}, "is %d, and this release reads version %d", number, fileVersion)
+		}
+	}
+	return d, d.err
 }
 
 func (d *decoder) fail(v value, format string, args ...any) {
@@ -53,8 +70,14 @@ func (d *decoder) fail(v value, format string, args ...any) {
 	}
 }
 
+// failWith puts the key in place of an "it" that starts the error.
 func (d *decoder) failWith(v value, err error) {
-	if d.err == nil && err != nil {
+	if err == nil {
+		return
+	}
+	if rest, ofKey := strings.CutPrefix(err.Error(), "it "); ofKey {
+		d.fail(v, "%s", rest)
+	} else if d.err == nil {
 		d.err = d.document.Errorf(v.Value, "%q: %w", v.key, err)
 	}
 }
@@ -89,8 +112,8 @@ func (d *decoder) object(v *hujson.Value, what string, keys []key) {
 		case i >= 0:
 			seen = append(seen, member.key)
 			keys[i].read(member)
-		case d.policy.Source == MacShell:
-			d.warn(name, "unknown key %q is ignored", member.key)
+		case d.tolerant:
+			d.warnAt(name, "unknown key %q is ignored", member.key)
 		default:
 			d.err = d.document.Errorf(name, "unknown key %.80q in %s; %s", member.key, what, suggestKey(member.key, keys))
 		}
@@ -100,7 +123,7 @@ func (d *decoder) object(v *hujson.Value, what string, keys []key) {
 // maxWarnings keeps a file of nothing but unknown keys quick to read.
 const maxWarnings = 20
 
-func (d *decoder) warn(at *hujson.Value, format string, args ...any) {
+func (d *decoder) warnAt(at *hujson.Value, format string, args ...any) {
 	if len(d.policy.Warnings) < maxWarnings {
 		d.policy.Warnings = append(d.policy.Warnings, d.document.Errorf(at, format, args...).Error())
 	}
@@ -123,19 +146,28 @@ func suggestKey(name string, keys []key) string {
 // The result is not nil.
 func (d *decoder) list(v value, read func(value) string) []string {
 	items := []string{}
+	d.each(v, "string", func(element value) {
+		if item := read(element); item != "" {
+			items = append(items, item)
+		}
+	})
+	return items
+}
+
+// each reads the elements of a list of strings or of integers.
+func (d *decoder) each(v value, of string, read func(value)) {
 	array, ok := v.Value.Value.(*hujson.Array)
 	if !ok {
-		d.fail(v, "must be a list of strings, in [ ]")
+		d.fail(v, "must be a list of %ss, in [ ]", of)
 	}
 	for i := 0; d.err == nil && i < len(array.Elements); i++ {
 		element := value{&array.Elements[i], v.key}
-		if _, ok := jsonc.String(element.Value); !ok {
-			d.fail(element, "must have only strings")
-		} else if item := read(element); item != "" {
-			items = append(items, item)
+		if _, isText := jsonc.String(element.Value); isText != (of == "string") {
+			d.fail(element, "must have only %ss", of)
+		} else {
+			read(element)
 		}
 	}
-	return items
 }
 
 func (d *decoder) text(v value) string {
@@ -156,12 +188,31 @@ func (d *decoder) name(v value) string {
 	return name
 }
 
-func oneOf[T ~string](d *decoder, v value, choices ...T) T {
-	choice := T(d.text(v))
-	if !slices.Contains(choices, choice) {
-		d.fail(v, "is %.80q; use one of %q", choice, choices)
+// keyOf is a key with one value of some kind.
+func keyOf[T any](d *decoder, name string, k kind[T], into *T, help string) key {
+	return key{name, help, k.schema, func(v value) {
+		var err error
+		*into, err = k.parse(d.scalar(v, k.spelling), &d.reading)
+		d.failWith(v, err)
+	}}
+}
+
+// scalar returns a value in the words of a flag.
+func (d *decoder) scalar(v value, s spelling) string {
+	literal, _ := v.Value.Value.(hujson.Literal)
+	switch kind := literal.Kind(); {
+	case s.inMilliseconds:
+		return fmt.Sprint(d.positive(v, s.schema.Maximum), "ms")
+	case s.schema.Type == "integer":
+		return fmt.Sprint(d.positive(v, s.schema.Maximum))
+	case kind == '0' && (s.schema.Type == "number" || s.schema.OneOf != nil):
+		return strconv.FormatFloat(literal.Float(), 'f', -1, 64)
+	case s.schema.Type == "boolean" && (kind == 't' || kind == 'f'):
+		return string(literal)
+	case s.schema.Type == "boolean", s.schema.Type == "number":
+		d.fail(v, "must be a %s, without quotes", s.schema.Type)
 	}
-	return choice
+	return d.text(v)
 }
 
 func (d *decoder) positive(v value, limit int64) int64 {
@@ -181,31 +232,15 @@ func (d *decoder) path(v value) string {
 	return path
 }
 
-func (d *decoder) existingPath(v value) string {
-	path := d.path(v)
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		d.fail(v, "names %s, which does not exist", path)
-	} else {
-		d.failWith(v, err)
-	}
-	return path
-}
-
-func (d *decoder) sharedPath(v value) string {
-	path := d.existingPath(v)
-	d.shared = append(d.shared, sharedPath{path, v})
-	return path
-}
-
 func (d *decoder) root(v value) string {
 	path := d.path(v)
-	if d.err == nil && d.policy.Source == MacShell && !hostpath.Exists(path) {
-		d.warn(v.Value, "root %s does not exist and is left out", path)
+	if d.err == nil && d.tolerant && !hostpath.Exists(path) {
+		d.warnAt(v.Value, "root %s does not exist and is left out", path)
 		return ""
 	}
 	root, err := resolveRoot(path, d.base)
 	d.failWith(v, err)
-	d.shared = append(d.shared, sharedPath{path, v})
+	d.paths = append(d.paths, pathAt{path, v})
 	return root
 }
 
@@ -214,17 +249,9 @@ func (d *decoder) refuseSteeredPaths() {
 		return
 	}
 	workspace := d.policy.workspace()
-	for _, shared := range d.shared {
+	for _, shared := range d.paths {
 		d.failWith(shared.at, checkNotSteered(shared.path, workspace))
 	}
-}
-
-// program keeps a name, and makes a path absolute.
-func (d *decoder) program(v value) string {
-	if name := d.name(v); !strings.Contains(name, "/") {
-		return name
-	}
-	return d.path(v)
 }
 
 func (d *decoder) pattern(v value) string {
@@ -246,25 +273,4 @@ func (d *decoder) glob(v value) string {
 		d.fail(v, "is not a valid glob: %s", glob)
 	}
 	return glob
-}
-
-func (d *decoder) variable(v value) string {
-	entry := d.text(v)
-	if name, _, _ := strings.Cut(entry, "="); name == "" || strings.ContainsAny(name, " \t\r\n") {
-		d.fail(v, "takes NAME or NAME=VALUE, not %.80q", name)
-	}
-	return entry
-}
-
-func (d *decoder) host(v value) string {
-	host := d.text(v)
-	d.failWith(v, checkHost(host))
-	return host
-}
-
-func checkHost(host string) error {
-	if host == "" || strings.ContainsAny(host, "/@, \t\r\n") {
-		return fmt.Errorf("%.80q is not HOST or HOST:PORT", host)
-	}
-	return nil
 }

@@ -2,7 +2,6 @@ package profiles
 
 import (
 	"cmp"
-	_ "embed"
 	"fmt"
 	"math"
 	"os"
@@ -19,12 +18,6 @@ const (
 	fileVersion = 1
 	maxFileMiB  = 1
 )
-
-//go:embed policy.schema.json
-var schema string
-
-// Schema returns the JSON Schema of the policy file.
-func Schema() string { return schema }
 
 // ReadFile reads one policy file. One at the place of mac-shell-mcp's is read as
 // that, since as spawnguard's own it would allow more.
@@ -50,7 +43,7 @@ func readFile(path string, source Source) (*Policy, error) {
 }
 
 func parseFile(path string, data []byte, source Source) (*Policy, error) {
-	document, err := jsonc.Parse(path, data)
+	d, err := newDecoder(path, data, filepath.Dir(path), source == MacShell)
 	if err != nil {
 		return nil, err
 	}
@@ -61,14 +54,8 @@ func parseFile(path string, data []byte, source Source) (*Policy, error) {
 			ProgramDirectories: pathDirectories(os.Getenv("PATH")), Commands: defaultCommands(),
 		}, defaultAuditDir()
 	}
-	d := &decoder{document: document, base: filepath.Dir(path), policy: policy}
-	// The version first: a later release's keys are no typing mistakes.
-	if version := document.Root.Find("/version"); version != nil && source == File {
-		if number := d.positive(value{version, "version"}, math.MaxInt32); number != fileVersion {
-			d.fail(value{version, "version"}, "is %d, and this release reads version %d", number, fileVersion)
-		}
-	}
-	d.object(&document.Root, "a policy", d.policyKeys())
+	d.policy = policy
+	d.object(&d.document.Root, "a policy", d.policyKeys())
 	d.refuseSteeredPaths()
 	if d.err != nil {
 		return nil, d.err
@@ -84,61 +71,32 @@ func parseFile(path string, data []byte, source Source) (*Policy, error) {
 }
 
 func (d *decoder) policyKeys() []key {
-	p := d.policy
-	return append(d.grantKeys(&p.Grants),
-		key{"$schema", func(v value) { d.text(v) }},
-		key{"version", func(value) {}},
-		key{"allowedRoots", func(v value) { p.Roots = d.list(v, d.root) }},
-		key{"programDirectories", func(v value) { p.ProgramDirectories = d.list(v, d.path) }},
-		key{"commands", d.commands},
-		key{"deniedCommands", func(v value) { p.DeniedCommands = d.list(v, d.name) }},
-		key{"enabledTools", func(v value) { p.EnabledTools = d.list(v, d.name) }},
-		key{"auditLogDir", func(v value) { p.AuditLogDir = d.path(v) }},
-		key{"timeoutMs", func(v value) { p.Timeout = time.Duration(d.positive(v, math.MaxInt32)) * time.Millisecond }},
-		key{"maxOutputBytes", func(v value) { p.MaxOutputBytes = d.positive(v, maxExactNumber) }},
-		key{"maxConcurrent", func(v value) { p.MaxConcurrent = int(d.positive(v, math.MaxInt16)) }},
-		key{"maxAuditFiles", func(v value) { p.MaxAuditFiles = int(d.positive(v, math.MaxInt16)) }},
-		key{"maxAuditBytes", func(v value) { p.MaxAuditBytes = d.positive(v, maxExactNumber) }},
+	p, texts := d.policy, listOf(aText)
+	bytes, few := upTo(maxExactNumber), kind[int]{spelling{schema: upTo(math.MaxInt16)}, count.parse, nil}
+	timeout := kind[time.Duration]{spelling{schema: upTo(math.MaxInt32), inMilliseconds: true}, duration.parse, nil}
+	return append(d.fileKeys(&p.Grants),
+		key{"allowedRoots", "The directories that commands work in. Neither / nor the home directory can be one.", texts, func(v value) { p.Roots = d.list(v, d.root) }},
+		key{"programDirectories", "Where commands are looked up. The default is the server's PATH.", texts, func(v value) { p.ProgramDirectories = d.list(v, d.path) }},
+		key{"commands", "The allowed commands, by name.", commandsSchema(), d.commands},
+		key{"deniedCommands", "Commands that are refused even if listed.", texts, func(v value) { p.DeniedCommands = d.list(v, d.name) }},
+		key{"enabledTools", "The only MCP tools to offer.", texts, func(v value) { p.EnabledTools = d.list(v, d.name) }},
+		key{"auditLogDir", "The journal's directory.", aText, func(v value) { p.AuditLogDir = d.path(v) }},
+		key{"maxOutputBytes", "The cap on each of stdout and stderr. Beside a profile it only tightens.", bytes, func(v value) { p.MaxOutputBytes = d.positive(v, bytes.Maximum) }},
+		key{"maxAuditBytes", "The size of all the journal's files together.", bytes, func(v value) { p.MaxAuditBytes = d.positive(v, bytes.Maximum) }},
+		keyOf(d, "timeoutMs", timeout, &p.Timeout, "The time that a call may take. Beside a profile it only tightens."),
+		keyOf(d, "maxConcurrent", few, &p.MaxConcurrent, "How many calls run at once."),
+		keyOf(d, "maxAuditFiles", few, &p.MaxAuditFiles, "How many files the journal keeps."),
 	)
-}
-
-func (d *decoder) grantKeys(g *Grants) []key {
-	checkNetwork := func(v value) {
-		if g.Net == HostNetwork && len(g.AllowedHosts) > 0 {
-			d.fail(v, `conflicts: "net": "host" reaches every host, so give it or "allowedHosts", not both`)
-		}
-	}
-	return []key{
-		{"readOnly", func(v value) { g.ReadOnly = d.list(v, d.sharedPath) }},
-		{"writable", func(v value) { g.Writable = d.list(v, d.sharedPath) }},
-		{"hidden", func(v value) { g.Hidden = d.list(v, d.existingPath) }},
-		{"sockets", func(v value) { g.Sockets = d.list(v, d.sharedPath) }},
-		{"env", func(v value) { g.Env = d.list(v, d.variable) }},
-		{"net", func(v value) { g.Net = oneOf(d, v, NoNetwork, HostNetwork); checkNetwork(v) }},
-		{"allowedHosts", func(v value) { g.AllowedHosts = d.list(v, d.host); checkNetwork(v) }},
-		{"profile", func(v value) { g.Profile = oneOf(d, v, Strict, Standard, Permissive) }},
-	}
 }
 
 func (d *decoder) commandKeys(c *Command) []key {
 	return append(d.grantKeys(&c.Grants),
-		key{"program", func(v value) { c.Program = d.program(v) }},
-		key{"effect", func(v value) { c.Effect = oneOf(d, v, Read, Write) }},
-		key{"permission", func(v value) { c.Permission = oneOf(d, v, Allow, Ask, Deny) }},
-		key{"allowedArgs", func(v value) { c.AllowedArgs = d.list(v, d.text) }},
-		key{"argsPatterns", func(v value) { c.ArgsPatterns = d.list(v, d.pattern) }},
-		key{"cwdPattern", func(v value) { c.CwdPattern = d.glob(v) }},
-		key{"mayRun", func(v value) {
-			text, _ := jsonc.String(v.Value)
-			switch {
-			case text == "any":
-				c.MayRunAny = true
-			case v.Value.Value.Kind() == '[':
-				c.MayRun = d.list(v, d.program)
-			default:
-				d.fail(v, `must be a list of programs, or "any"`)
-			}
-		}},
+		keyOf(d, "program", program, &c.Program, "A path, or a name in the program directories. The default is the command's name."),
+		keyOf(d, "effect", choice(Read, Write), &c.Effect, "read sees the roots read-only, and write sees them writable. The default is read."),
+		keyOf(d, "permission", choice(Allow, Ask, Deny), &c.Permission, "ask needs the user's consent for each call. The default is allow."),
+		key{"allowedArgs", "The only flags allowed. An empty list allows no argument at all.", listOf(schema{Type: "string"}), func(v value) { c.AllowedArgs = d.list(v, d.text) }},
+		key{"argsPatterns", "Unanchored RE2 expressions, one of which each argument must match.", listOf(aText), func(v value) { c.ArgsPatterns = d.list(v, d.pattern) }},
+		key{"cwdPattern", "A glob that the real working directory must match.", aText, func(v value) { c.CwdPattern = d.glob(v) }},
 	)
 }
 
@@ -154,12 +112,13 @@ func (d *decoder) commands(v value) {
 		command := Command{Name: d.name(value{name, "commands"}), Effect: Read, Permission: Allow}
 		d.object(body.Value, fmt.Sprintf("command %q", body.key), d.commandKeys(&command))
 		command.Program = cmp.Or(command.Program, command.Name)
-		if d.policy.Source == MacShell && command.AllowedArgs == nil && len(command.ArgsPatterns) == 0 {
+		command.MayRun, command.MayRunAny, command.Programs, command.AnyProgram = command.Programs, command.AnyProgram, nil, false
+		if d.tolerant && command.AllowedArgs == nil && len(command.ArgsPatterns) == 0 {
 			command.AllowedArgs = []string{}
 		}
 		commands[command.Name] = command
 	}
-	if len(commands) > 0 || d.policy.Source == File {
+	if len(commands) > 0 || !d.tolerant {
 		d.policy.Commands = commands
 	}
 }

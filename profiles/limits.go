@@ -13,6 +13,8 @@ const (
 	Strict     = "strict"
 	Standard   = "standard"
 	Permissive = "permissive"
+	// None is for a [Grant] that sets no limits but its own. No call can choose it.
+	None = "none"
 )
 
 const (
@@ -42,24 +44,47 @@ func Limits(name string) (nsjail.Limits, error) {
 	return nsjail.Limits{}, fmt.Errorf("unknown profile %q: use strict, standard or permissive", name)
 }
 
-// Limits returns the limits that command runs under. A profile that the policy
-// names is only tightened by Timeout and MaxOutputBytes; otherwise they replace
-// the defaults of the policy's source.
+// profileLimits is [Limits] for a Grant's profile.
+func profileLimits(name string) (nsjail.Limits, error) {
+	if name == "" || name == None {
+		return nsjail.Limits{}, nil
+	}
+	return Limits(name)
+}
+
+// Limits returns the limits that command runs under. Those that the policy writes
+// out only tighten a profile that it names; otherwise they replace the defaults
+// of its source.
 func (p *Policy) Limits(command Command) (nsjail.Limits, error) {
-	written := nsjail.Limits{Timeout: p.Timeout, StdoutBytes: p.MaxOutputBytes, StderrBytes: p.MaxOutputBytes}
-	if name := cmp.Or(command.Profile, p.Profile); name != "" {
-		limits, err := Limits(name)
+	if _, err := p.limitsOf(p.written(command)); err != nil {
+		return nsjail.Limits{}, err
+	}
+	g := p.Grant(command)
+	return g.limits()
+}
+
+func (p *Policy) limitsOf(g Grant) (nsjail.Limits, error) {
+	written := g.Limits.Tighten(nsjail.Limits{Timeout: p.Timeout, StdoutBytes: p.MaxOutputBytes, StderrBytes: p.MaxOutputBytes})
+	limits, err := profileLimits(cmp.Or(g.Profile, Standard))
+	if g.Profile != "" {
 		return limits.Tighten(written), err
 	}
-	limits, err := Limits(Standard)
-	if p.Source == ShellServer || p.Source == MacShell {
-		limits = nsjail.Limits{
-			Timeout: 30 * time.Second, StdoutBytes: 1 * mib, StderrBytes: 1 * mib,
-			Descriptors: 1024, Processes: 1024,
-		}
+	return replaceLimits(cmp.Or(p.Habits().limits, limits), written), err
+}
+
+// limits returns all that bound a command under g.
+func (g *Grant) limits() (nsjail.Limits, error) {
+	limits, err := profileLimits(g.Profile)
+	if g.site != nil {
+		limits = limits.Tighten(g.site.ceiling)
 	}
-	limits.Timeout = cmp.Or(written.Timeout, limits.Timeout)
-	limits.StdoutBytes = cmp.Or(written.StdoutBytes, limits.StdoutBytes)
-	limits.StderrBytes = cmp.Or(written.StderrBytes, limits.StderrBytes)
-	return limits, err
+	return limits.Tighten(g.Limits), err
+}
+
+func replaceLimits(l, by nsjail.Limits) nsjail.Limits {
+	return nsjail.Limits{
+		Timeout: cmp.Or(by.Timeout, l.Timeout), Descriptors: cmp.Or(by.Descriptors, l.Descriptors),
+		StdoutBytes: cmp.Or(by.StdoutBytes, l.StdoutBytes), StderrBytes: cmp.Or(by.StderrBytes, l.StderrBytes),
+		MemoryBytes: cmp.Or(by.MemoryBytes, l.MemoryBytes), CPUs: cmp.Or(by.CPUs, l.CPUs), Processes: cmp.Or(by.Processes, l.Processes),
+	}
 }

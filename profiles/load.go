@@ -24,6 +24,8 @@ type Options struct {
 	// Roots are --root. Allow and AllowWrite are the commands of --allow and
 	// --allow-write.
 	Roots, Allow, AllowWrite []string
+	// Grant is what other flags add to every command's, whatever the source.
+	Grant Grant
 }
 
 // Load reads the first source that it finds: options; $SPAWNGUARD_POLICY;
@@ -34,19 +36,24 @@ func Load(options Options) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
+	policy.beside = options.Grant
 	for _, path := range configurationPlaces() {
 		if filepath.IsAbs(path) && hostpath.Exists(path) && path != policy.AuditLogDir && !slices.Contains(policy.Protected, path) {
 			policy.Protected = append(policy.Protected, path)
 		}
 	}
-	if policy.Source == MacShell {
+	if policy.Habits().DistrustsRoots {
 		for _, dir := range policy.ProgramDirectories {
 			if hostpath.WithinAny(hostpath.Real(dir), policy.workspace()) {
 				policy.Protected = append(policy.Protected, dir)
 			}
 		}
 	}
-	policy.warnOfIgnoredVariables()
+	for _, name := range policy.Habits().ignored {
+		if os.Getenv(name) != "" {
+			policy.Warnings = append(policy.Warnings, fmt.Sprintf("%s is ignored, because sources are never merged; in use: %s", name, policy.Origin))
+		}
+	}
 	return policy, nil
 }
 
@@ -58,23 +65,6 @@ func configurationPlaces() []string {
 		under(hostpath.Home(), ".mac-shell-mcp"),
 		defaultAuditDir(),
 		os.Getenv("SPAWNGUARD_POLICY"), os.Getenv("MAC_SHELL_MCP_CONFIG"), os.Getenv("SPAWNGUARD_AUDIT_DIR"),
-	}
-}
-
-func (p *Policy) warnOfIgnoredVariables() {
-	var ignored []string
-	switch {
-	case p.Source == Unconfigured:
-		ignored = []string{"SPAWNGUARD_NET", "SPAWNGUARD_ALLOW_HOSTS"}
-	case filepath.IsAbs(p.Origin):
-		ignored = []string{"SPAWNGUARD_NET", "SPAWNGUARD_ALLOW_HOSTS", "SPAWNGUARD_ROOTS"}
-	case p.Source == MacShell:
-		ignored = []string{"SPAWNGUARD_ROOTS"}
-	}
-	for _, name := range ignored {
-		if os.Getenv(name) != "" {
-			p.Warnings = append(p.Warnings, fmt.Sprintf("%s is ignored, because sources are never merged; in use: %s", name, p.Origin))
-		}
 	}
 }
 

@@ -2,11 +2,13 @@ package profiles
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
@@ -25,18 +27,28 @@ type reach struct {
 	hasAllowed bool
 }
 
-func (p *Policy) reachOf(command Command, searchPath, workspace []string) *reach {
-	r := &reach{policy: p, searchPath: searchPath, workspace: workspace, paths: []string{}}
-	program := cmp.Or(command.Program, command.Name)
+// reachOf has nil paths if anything may be executed. Under a policy, toolchains
+// come only with the programs that need them.
+func reachOf(g *Grant, program string, searchPath []string) (*reach, error) {
+	r := &reach{searchPath: searchPath, paths: []string{}, needs: needsAll}
+	if g.site != nil {
+		r.policy, r.workspace, r.needs = g.site.policy, g.site.workspace, 0
+	}
 	switch {
-	case command.MayRunAny:
-		r.needs = needsAll
-	case command.MayRun != nil:
+	case g.AnyProgram, g.Programs == nil && r.policy == nil:
+		r.paths, r.needs = nil, needsAll
+	case g.Programs != nil:
 		// What was written out is all, but for each program's own parts.
-		for _, entry := range append([]string{program}, command.MayRun...) {
-			if filepath.IsAbs(entry) && hostpath.IsDir(entry) {
+		for i, entry := range append([]string{program}, g.Programs...) {
+			switch preset := presetFor(entry); {
+			case filepath.IsAbs(entry) && hostpath.IsDir(entry):
 				r.add(entry)
-			} else if preset := presetFor(entry); r.addProgram(entry) != "" && preset != nil {
+			case r.addProgram(entry) == "":
+				// A file may be for several machines, and a flag is for this one.
+				if i > 0 && r.find(entry) == "" && g.originOf(fieldFor(denial.Execute), entry).name == "" {
+					return nil, fmt.Errorf("allowed program %q: not found", entry)
+				}
+			case preset != nil:
 				r.needs |= preset.needs
 			}
 		}
@@ -45,11 +57,14 @@ func (p *Policy) reachOf(command Command, searchPath, workspace []string) *reach
 	default:
 		// Without their presets, or allowing make would let find -exec run rm.
 		r.addShimUtilities(r.addProgram(program))
-		for _, other := range p.allowedPrograms(searchPath) {
+		for _, other := range r.policy.allowedPrograms(searchPath) {
 			r.addProgram(other)
 		}
 	}
-	return r
+	if r.policy != nil && r.policy.Habits().Registers {
+		r.needs = 0 // the caller chose the program, and must not choose grants with it
+	}
+	return r, nil
 }
 
 func (r *reach) add(path string) {

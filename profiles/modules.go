@@ -8,6 +8,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
+	"github.com/spawnguard/spawnguard/nsjail"
 )
 
 // hasOwnStore reports whether the project fetches into a store of its own, or has
@@ -112,7 +113,7 @@ func (g *granter) grantCrates() {
 	}
 	g.redirect("CARGO_HOME", g.inCache("cargo"))
 	if hasConfig && g.cache != "" {
-		linkInCache(g.cache, "cargo/config.toml", config)
+		g.pending = append(g.pending, func(*nsjail.Spec) { linkInCache(g.cache, "cargo/config.toml", config) })
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
@@ -103,4 +105,23 @@ func sameFile(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// absolute takes a flag's path as the kernel would: the shell has had its turn
+// at ~, and link/.. is not the directory that holds link.
+func (r *reading) absolute(text string) (string, error) {
+	if r.base != "" || text == "" || text[0] == '~' && !hostpath.Present(text) {
+		return absolute(text, r.base)
+	}
+	if !filepath.IsAbs(text) {
+		here, err := unix.Getwd()
+		if err != nil {
+			return "", fmt.Errorf("the working directory: %w", err)
+		}
+		text = here + "/" + text
+	}
+	if clean := filepath.Clean(text); !strings.Contains(text, "..") || !hostpath.Exists(text) || hostpath.Real(text) == hostpath.Real(clean) {
+		return clean, nil
+	}
+	return text, nil
 }

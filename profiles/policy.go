@@ -1,7 +1,6 @@
-// Package profiles holds what an operator grants: the three profiles of limits,
-// the policy in each of its spellings, and the presets that make common tools
-// work. [Load] reads a [Policy], and [Policy.Spec] turns one of its commands
-// into the sandbox that it runs in.
+// Package profiles holds what an operator grants. A [Grant] is what one command
+// may do, whether flags or a file spelled it, and [Resolve] turns it into a
+// sandbox. A [Policy], which [Load] reads, has a Grant for each of its commands.
 package profiles
 
 import (
@@ -62,6 +61,9 @@ type Policy struct {
 	AuditLogDir   string
 	MaxAuditFiles int
 	MaxAuditBytes int64
+
+	// beside is what flags add to every command's Grant.
+	beside Grant
 }
 
 // A Source is a kind of configuration.
@@ -91,28 +93,6 @@ const (
 	GuardTools  ToolSet = "guard"
 	ShellTools  ToolSet = "shell"
 	ScopedTools ToolSet = "scoped"
-)
-
-// Grants are what a sandbox gets besides the roots. A command's lists add to
-// the policy's, and its Net and Profile replace the policy's.
-type Grants struct {
-	ReadOnly, Writable, Hidden, Sockets []string
-	// Env has NAME=VALUE entries, and NAME entries that pass on the process's
-	// own value.
-	Env          []string
-	Net          Network
-	AllowedHosts []string
-	Profile      string
-}
-
-// A Network says whose network a command uses. The zero value inherits.
-type Network string
-
-// The networks. NoNetwork under a command also withholds the policy's
-// AllowedHosts from it.
-const (
-	NoNetwork   Network = "none"
-	HostNetwork Network = "host"
 )
 
 // A Command is a program with the rules for running it.
@@ -204,42 +184,10 @@ func (p *Policy) CommandNames() []string {
 // fixing its value, so that a call may set it.
 func (p *Policy) ListsEnv(command Command, name string) bool {
 	listed := false
-	for _, entry := range slices.Concat(p.Env, command.Env) {
+	for _, entry := range p.Grant(command).Env {
 		if entryName, _, fixed := strings.Cut(entry, "="); entryName == name {
 			listed = !fixed
 		}
 	}
 	return listed
-}
-
-// HowToAllow says where the operator would allow another command.
-func (p *Policy) HowToAllow() string {
-	switch {
-	case p.Source == ShellServer:
-		return "add it to ALLOW_COMMANDS"
-	case p.Source == Flags:
-		return "add it to --allow or --allow-write"
-	case p.Source == Unconfigured:
-		return "name it with --allow or --allow-write, or in a policy"
-	case p.Origin == originEnvironment:
-		return `add it to MAC_SHELL_COMMANDS, or to "commands" in ~/.mac-shell-mcp/config.json`
-	case p.Origin == "":
-		return "add it to the policy's commands"
-	}
-	return `add it to "commands" in ` + p.Origin
-}
-
-// HowToAddRoot says where the operator would add a root.
-func (p *Policy) HowToAddRoot() string {
-	switch {
-	case p.Source == ShellServer, p.Source == Unconfigured:
-		return "add it to SPAWNGUARD_ROOTS"
-	case p.Source == Flags:
-		return "add it with --root"
-	case p.Origin == originEnvironment:
-		return "add it to MAC_SHELL_ROOTS"
-	case p.Origin == "":
-		return "add it to the policy's roots"
-	}
-	return `add it to "allowedRoots" in ` + p.Origin
 }

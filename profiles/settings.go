@@ -3,9 +3,14 @@ package profiles
 import (
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
+	"github.com/spawnguard/spawnguard/nsjail"
+	"golang.org/x/sys/unix"
 )
 
 // grantSettings gives git and the package managers the harmless part of the
@@ -37,21 +42,34 @@ func (g *granter) grantSettings(wanted needs, user toolconfig.User) {
 	for _, file := range files {
 		content += "\x00" + file.Text
 	}
-	for _, base := range []func() string{g.cacheBase, spareCacheBase} {
-		dir := under(base(), "settings/"+digest(content))
-		if dir == "" || (!isPlainPath(dir) && !writeDirectory(dir, append(files, settingsFiles(dir, gitConfig, ignore, npmrc)...))) {
-			continue
-		}
-		g.spec.ReadOnly = append(g.spec.ReadOnly, dir)
-		if gitConfig != "" || ignore != "" {
-			// As the system's file it leaves "git config --global" working.
-			g.setDefault("GIT_CONFIG_SYSTEM", filepath.Join(dir, toolconfig.GitConfigName))
-		}
-		if npmrc != "" {
-			g.redirect("npm_config_userconfig", filepath.Join(dir, "npmrc"))
-		}
-		return
+	name := "settings/" + digest(content)
+	dir, isSafe := under(g.cacheBase(), name), func() bool { return true }
+	if dir == "" || !isPlainPath(dir) && !canMake(dir) {
+		spare := filepath.Join(hostpath.Real(os.TempDir()), "spawnguard-settings-"+strconv.Itoa(os.Geteuid()))
+		dir, isSafe = under(spare, name), func() bool { return makeOwnDirectory(spare) }
 	}
+	g.spec.ReadOnly = append(g.spec.ReadOnly, dir)
+	g.pending = append(g.pending, func(spec *nsjail.Spec) {
+		if !isSafe() || !isPlainPath(dir) && !writeDirectory(dir, append(files, settingsFiles(dir, gitConfig, ignore, npmrc)...)) {
+			spec.ReadOnly = slices.DeleteFunc(slices.Clone(spec.ReadOnly), func(path string) bool { return path == dir })
+			spec.Env = slices.DeleteFunc(slices.Clone(spec.Env), func(entry string) bool { return strings.Contains(entry, "="+dir) })
+		}
+	})
+	if gitConfig != "" || ignore != "" {
+		// As the system's file it leaves "git config --global" working.
+		g.setDefault("GIT_CONFIG_SYSTEM", filepath.Join(dir, toolconfig.GitConfigName))
+	}
+	if npmrc != "" {
+		g.redirect("npm_config_userconfig", filepath.Join(dir, "npmrc"))
+	}
+}
+
+// makeOwnDirectory reports whether dir, in a place that others can write, is the
+// user's alone.
+func makeOwnDirectory(dir string) bool {
+	_ = os.Mkdir(dir, 0o700)
+	var stat unix.Stat_t
+	return unix.Lstat(dir, &stat) == nil && stat.Mode == unix.S_IFDIR|0o700 && int(stat.Uid) == os.Geteuid()
 }
 
 func settingsFiles(dir, gitConfig, ignore, npmrc string) []toolconfig.File {

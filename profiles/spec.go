@@ -8,9 +8,35 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
+
+// Grant returns all that the policy grants command, which need not be one of its own.
+func (p *Policy) Grant(command Command) Grant {
+	g := p.written(command)
+	g.NamedOnly = true
+	g.site = &site{
+		roots: p.Roots, writes: command.Effect == Write, workspace: p.workspace(), protected: p.Protected,
+		searchPath: p.searchPath(), env: p.Habits().env, policy: p, command: command,
+	}
+	g.site.ceiling, _ = p.limitsOf(g) // Resolve refuses an unknown profile
+	if p.AuditLogDir != "" {
+		g.site.protected = append(slices.Clip(p.Protected), p.AuditLogDir)
+	}
+	return Merge(g, p.beside)
+}
+
+// written returns what the policy's own keys say of command.
+func (p *Policy) written(command Command) Grant {
+	own := Grant{Programs: command.MayRun, AnyProgram: command.MayRunAny}
+	top, from := p.Grants, origin{name: cmp.Or(p.file(), p.Origin, string(p.Source))}
+	top.from, command.from, own.from = from, from, from
+	g := Merge(top, command.Grants, own)
+	if g.from = from; g.Net == HostNetwork {
+		g.AllowedHosts = nil
+	}
+	return g
+}
 
 // Spec returns the sandbox that command runs in. It decides nothing about the
 // command's arguments or permission, and command need not be one of the
@@ -24,81 +50,12 @@ import (
 // The limits are in PreferredLimits. Spec looks at the file system, and may
 // create a cache there: call it for each run.
 func (p *Policy) Spec(command Command, dir string) (nsjail.Spec, error) {
-	limits, err := p.Limits(command)
-	if err != nil {
-		return nsjail.Spec{}, err
+	spec, err := Resolve(p.Grant(command), Call{Program: cmp.Or(command.Program, command.Name), Dir: dir})
+	if provision := spec.Provision; provision != nil {
+		spec.Provision = nil
+		err = provision(&spec)
 	}
-	if dir == "" && len(p.Roots) > 0 {
-		dir = p.Roots[0]
-	}
-	spec := nsjail.Spec{
-		Dir:             dir,
-		NamedOnly:       true,
-		ReadOnly:        slices.Concat(p.ReadOnly, command.ReadOnly),
-		Writable:        slices.Concat(p.Writable, command.Writable),
-		Hidden:          slices.Concat(p.Hidden, command.Hidden),
-		Sockets:         slices.Concat(p.Sockets, command.Sockets),
-		Protected:       slices.Clone(p.Protected),
-		SearchPath:      p.searchPath(),
-		PreferredLimits: limits,
-	}
-	if command.Effect == Write {
-		spec.Writable = append(spec.Writable, p.Roots...)
-	} else {
-		spec.ReadOnly = append(spec.ReadOnly, p.Roots...)
-	}
-	if dir != "" && !hostpath.WithinAny(dir, spec.ReadOnly) && !hostpath.WithinAny(dir, spec.Writable) {
-		spec.ReadOnly = append(spec.ReadOnly, dir)
-	}
-	if p.AuditLogDir != "" {
-		spec.Protected = append(spec.Protected, p.AuditLogDir)
-	}
-	if err := p.grantNetwork(&spec, command); err != nil {
-		return nsjail.Spec{}, err
-	}
-	workspace := p.workspace()
-	for _, path := range slices.Concat(spec.ReadOnly, spec.Writable, spec.Sockets) {
-		if err := checkNotSteered(path, workspace); err != nil {
-			return nsjail.Spec{}, err
-		}
-	}
-	spec.Env = appendEnv(p.baseEnv(spec.SearchPath), slices.Concat(p.Env, command.Env))
-	p.grantPrograms(&spec, command, workspace)
-	return spec, nil
-}
-
-// grantPrograms sets what may be executed, and shares what that needs.
-func (p *Policy) grantPrograms(spec *nsjail.Spec, command Command, workspace []string) {
-	reach := p.reachOf(command, spec.SearchPath, workspace)
-	if p.Source == Unconfigured {
-		reach.needs = 0 // the caller chose the program, and must not choose grants with it
-	}
-	built := slices.Concat(p.Roots, spec.Writable, []string{"/tmp"})
-	g := newGranter(spec, workspace)
-	owner := cacheOwner{readOnly: command.Effect != Write}
-	if i := slices.IndexFunc(p.Roots, func(root string) bool { return hostpath.Within(spec.Dir, root) }); i >= 0 {
-		owner.project = p.Roots[i]
-	}
-	granted := len(spec.ReadOnly)
-	g.grant(reach.needs, spec.SearchPath, owner)
-	reach.addLibraries(spec.ReadOnly[granted:])
-
-	// A program that is named by path may lie outside all that is shared.
-	if path := cmp.Or(command.Program, command.Name); !hostpath.WithinAny(path, spec.SearchPath) && hostpath.IsProgram(path) {
-		g.share(path)
-	}
-
-	if command.MayRunAny {
-		return
-	}
-	if reach.runsBuilt {
-		for _, dir := range append(built, g.cache) {
-			if dir != "" {
-				reach.add(dir)
-			}
-		}
-	}
-	spec.AllowExec, spec.AllowExecBestEffort = reach.paths, command.MayRun == nil
+	return spec, err
 }
 
 // LookPath returns the path of a command's program in the program directories.
@@ -122,45 +79,4 @@ func (p *Policy) searchPath() []string {
 		return pathDirectories(os.Getenv("PATH"))
 	}
 	return slices.Clone(p.ProgramDirectories)
-}
-
-func (p *Policy) grantNetwork(spec *nsjail.Spec, command Command) error {
-	switch {
-	case command.Net == HostNetwork:
-		spec.HostNetwork = true
-	case command.Net == NoNetwork:
-		spec.AllowHosts = slices.Clone(command.AllowedHosts)
-	case command.Net != "":
-		return fmt.Errorf("unknown network %q: use none or host", command.Net)
-	case p.Net == HostNetwork && len(command.AllowedHosts) == 0:
-		spec.HostNetwork = true
-	default:
-		spec.AllowHosts = slices.Concat(p.AllowedHosts, command.AllowedHosts)
-	}
-	return nil
-}
-
-// baseEnv is the environment before presets and grants: the one that each
-// source's own server gave its commands.
-func (p *Policy) baseEnv(searchPath []string) []string {
-	path := "PATH=" + strings.Join(searchPath, ":")
-	switch p.Source {
-	case ShellServer:
-		return []string{path}
-	case MacShell:
-		return []string{path, "LC_ALL=C"}
-	}
-	return append(nsjail.DefaultEnv(), path)
-}
-
-// appendEnv adds NAME=VALUE entries, and for a bare NAME the process's value.
-func appendEnv(env, entries []string) []string {
-	for _, entry := range entries {
-		if strings.Contains(entry, "=") {
-			env = append(env, entry)
-		} else if value, set := os.LookupEnv(entry); set {
-			env = append(env, entry+"="+value)
-		}
-	}
-	return env
 }

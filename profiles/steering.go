@@ -16,6 +16,7 @@ func (p *Policy) workspace() []string {
 		}
 	}
 	add(p.Writable)
+	add(p.beside.Writable)
 	for _, command := range p.Commands {
 		add(command.Writable)
 	}

@@ -63,68 +63,79 @@ func uvPythons() string  { return userDir("UV_PYTHON_INSTALL_DIR", ".local/share
 // directory belongs to. What cannot be had is left out. Values in spec.Env that
 // are not simply the calling process's own stay as they are. The user's policy
 // and journal are protected if they lie in what the command may write.
-func AddToolchains(spec *nsjail.Spec) { addToolchains(spec, "") }
+func AddToolchains(spec *nsjail.Spec) { AddToolchainsWithCache(spec, "") }
 
 // AddToolchainsWithCache is [AddToolchains] with the cache of that name in place
 // of a project's, for a program that belongs to no project.
-func AddToolchainsWithCache(spec *nsjail.Spec, name string) { addToolchains(spec, name) }
-
-func addToolchains(spec *nsjail.Spec, cacheName string) {
+func AddToolchainsWithCache(spec *nsjail.Spec, name string) {
 	if spec.Env == nil {
 		spec.Env = nsjail.DefaultEnv()
 	}
-	g := newGranter(spec, hostpath.Reals(spec.Writable))
-	dir, _ := unix.Getwd()
-	if spec.Dir != "" {
-		dir = hostpath.Reals([]string{spec.Dir})[0]
-	}
-	owner := cacheOwner{name: cacheName}
-	if realHome := hostpath.Real(g.home); (spec.Dir != "" || !spec.NamedOnly) && dir != "/" && !hostpath.Within(realHome, dir) {
-		project := projectOf(dir, realHome)
-		if cacheName == "" {
-			owner.project = project
-			owner.readOnly = (spec.NamedOnly || hostpath.WithinAny(dir, hostpath.Reals(spec.ReadOnly))) && !hostpath.WithinAny(dir, g.workspace)
-		}
-		g.workspace = append(g.workspace, cmp.Or(project, dir))
-	}
-	owner.readOnly = owner.readOnly || spec.Stage != ""
-	searchPath := spec.SearchPath
-	if searchPath == nil {
-		searchPath = pathDirectories(os.Getenv("PATH"))
-	}
-	g.grant(needsAll, searchPath, owner)
-	for _, path := range configurationPlaces() {
-		if hostpath.WithinAny(path, g.workspace) && hostpath.Exists(path) {
-			spec.Protected = append(spec.Protected, path)
-		}
-	}
+	g := granterInPlace(spec, name)
+	g.grant(needsAll)
+	_ = g.provision(spec)
 }
 
 // A granter adds to a Spec. Everything that it shares is named by the calling
 // process's environment or the user's own configuration.
 type granter struct {
-	spec *nsjail.Spec
-	home string
+	spec       *nsjail.Spec
+	home       string
+	searchPath []string
 	// workspace is where commands can write, and so where nothing is believed.
 	workspace []string
 	hidden    []string
-	// cache is the project's cache, or "".
+	owner     cacheOwner
+	// cache is the owner's cache, or "".
 	cache string
+	// pending steps make what the Spec names, or else take it out again.
+	pending []func(*nsjail.Spec)
 }
 
 func newGranter(spec *nsjail.Spec, workspace []string) *granter {
-	return &granter{spec: spec, home: hostpath.Home(), workspace: workspace, hidden: hostpath.Reals(spec.Hidden)}
+	g := &granter{spec: spec, home: hostpath.Home(), searchPath: spec.SearchPath, workspace: workspace}
+	if g.searchPath == nil {
+		g.searchPath = pathDirectories(os.Getenv("PATH"))
+	}
+	return g
 }
 
-func (g *granter) grant(wanted needs, searchPath []string, owner cacheOwner) {
-	for _, dir := range searchPath {
+// granterInPlace is for a command in the project of its working directory.
+func granterInPlace(spec *nsjail.Spec, cache string) *granter {
+	g := newGranter(spec, hostpath.Reals(spec.Writable))
+	g.owner.name = cache
+	dir, _ := unix.Getwd()
+	if spec.Dir != "" {
+		dir = hostpath.Real(spec.Dir)
+	}
+	if realHome := hostpath.Real(g.home); (spec.Dir != "" || !spec.NamedOnly) && dir != "/" && !hostpath.Within(realHome, dir) {
+		g.owner.project = projectOf(dir, realHome)
+		g.owner.readOnly = cache == "" && (spec.NamedOnly || hostpath.WithinAny(dir, hostpath.Reals(spec.ReadOnly))) && !hostpath.WithinAny(dir, g.workspace)
+		g.workspace = append(g.workspace, cmp.Or(g.owner.project, dir))
+	}
+	for _, path := range configurationPlaces() {
+		if hostpath.WithinAny(path, g.workspace) && hostpath.Exists(path) {
+			spec.Protected = append(spec.Protected, path)
+		}
+	}
+	return g
+}
+
+func (g *granter) provision(spec *nsjail.Spec) error {
+	for _, step := range g.pending {
+		step(spec)
+	}
+	return nil
+}
+
+func (g *granter) grant(wanted needs) {
+	g.hidden = hostpath.Reals(g.spec.Hidden)
+	for _, dir := range g.searchPath {
 		g.shareInstallation(dir)
 	}
 	// Another user could not write the caller's cache.
 	if wanted&needsCache != 0 && g.spec.User == nil {
-		if g.cache = g.openCache(owner); g.cache != "" {
-			g.spec.Caches = append(g.spec.Caches, g.cache)
-		}
+		g.grantCache()
 	}
 	for _, t := range toolchains {
 		if wanted&t.needs != 0 {

@@ -12,6 +12,13 @@ import (
 	"time"
 )
 
+// These configure the sources that have no file.
+const (
+	rootsVariable = "SPAWNGUARD_ROOTS"
+	netVariable   = "SPAWNGUARD_NET"
+	hostsVariable = "SPAWNGUARD_ALLOW_HOSTS"
+)
+
 func anySet(variables ...string) bool {
 	return slices.ContainsFunc(variables, func(name string) bool {
 		_, set := os.LookupEnv(name)
@@ -34,8 +41,8 @@ func listVariable(name string) []string { return commaList(os.Getenv(name)) }
 // readRootsVariable takes the roots from SPAWNGUARD_ROOTS, or else the working
 // directory if that is fit to be one.
 func (p *Policy) readRootsVariable() error {
-	if paths := listVariable("SPAWNGUARD_ROOTS"); len(paths) > 0 {
-		return p.addRoots(paths, "SPAWNGUARD_ROOTS")
+	if paths := listVariable(rootsVariable); len(paths) > 0 {
+		return p.addRoots(paths, rootsVariable)
 	}
 	if root, err := resolveRoot(".", ""); err == nil {
 		p.Roots = []string{root}
@@ -44,8 +51,8 @@ func (p *Policy) readRootsVariable() error {
 }
 
 func (p *Policy) readNetworkVariables() error {
-	p.Net = Network(strings.TrimSpace(os.Getenv("SPAWNGUARD_NET")))
-	p.AllowedHosts = listVariable("SPAWNGUARD_ALLOW_HOSTS")
+	p.Net = Network(strings.TrimSpace(os.Getenv(netVariable)))
+	p.AllowedHosts = listVariable(hostsVariable)
 	if p.Net != "" && p.Net != NoNetwork && p.Net != HostNetwork {
 		return fmt.Errorf("SPAWNGUARD_NET=%s: use none or host", p.Net)
 	}
@@ -53,7 +60,7 @@ func (p *Policy) readNetworkVariables() error {
 		return fmt.Errorf("SPAWNGUARD_NET=host reaches every host: set it or SPAWNGUARD_ALLOW_HOSTS, not both")
 	}
 	for _, host := range p.AllowedHosts {
-		if err := checkHost(host); err != nil {
+		if _, err := parseHost(host); err != nil {
 			return fmt.Errorf("SPAWNGUARD_ALLOW_HOSTS: %w", err)
 		}
 	}

@@ -22,6 +22,7 @@ import (
 
 type flags struct {
 	policy profiles.Options
+	grant  profiles.GrantFlags
 	guard  guard.Options
 	tools  []string
 	http   httpFlags
@@ -57,6 +58,7 @@ $SPAWNGUARD_POLICY; mcp-shell-server's variables; mac-shell-mcp's configuration;
 	set.StringArrayVar(&f.policy.Allow, "allow", nil, "`COMMANDS`, with commas, that may read the roots")
 	set.StringArrayVar(&f.policy.AllowWrite, "allow-write", nil, "`COMMANDS` that may also write them")
 	set.StringVar(&f.policy.File, "policy", "", "a policy `FILE`, in place of the three flags above")
+	f.grant.Add(set, "require")
 	set.StringSliceVar(&f.tools, "tools", nil, "the tool `SETS` to offer: guard, shell, scoped, jobs (default: the policy's)")
 	set.DurationVar(&f.guard.BackgroundTimeout, "job-timeout", 0, "how long a job may run (default: the policy's timeout)")
 	set.BoolVar(&f.guard.NoPool, "no-pool", false, "keep no sandboxes ready")
@@ -67,6 +69,9 @@ $SPAWNGUARD_POLICY; mcp-shell-server's variables; mac-shell-mcp's configuration;
 func (f *flags) serve(ctx context.Context) (err error) {
 	if f.guard.BackgroundTimeout < 0 {
 		return errors.New("--job-timeout cannot be negative")
+	}
+	if f.policy.Grant, err = f.grant.Read(); err != nil {
+		return err
 	}
 	policy, err := profiles.Load(f.policy)
 	if err != nil {

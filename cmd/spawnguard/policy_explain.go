@@ -54,7 +54,7 @@ func decide(policy *profiles.Policy, dir string, args []string) (decision *guard
 		}
 	} else if here, err := os.Getwd(); err == nil {
 		rule, _ := policy.Command(args[0])
-		if hostpath.WithinAny(hostpath.Real(here), hostpath.Reals(slices.Concat(policy.Roots, policy.ReadOnly, policy.Writable, rule.ReadOnly, rule.Writable))) {
+		if grant := policy.Grant(rule); hostpath.WithinAny(hostpath.Real(here), hostpath.Reals(slices.Concat(policy.Roots, grant.ReadOnly, grant.Writable))) {
 			dir = here
 		}
 	}
@@ -136,12 +136,18 @@ func describeLimits(limits nsjail.Limits) string {
 		}
 		return fmt.Sprintf("%d bytes", bytes)
 	}
-	text := fmt.Sprintf("%v, %s of stdout, %s of stderr, %d descriptors", limits.Timeout, size(limits.StdoutBytes), size(limits.StderrBytes), limits.Descriptors)
-	if limits.MemoryBytes > 0 {
-		text += fmt.Sprintf(", %s of memory, %g CPUs", size(limits.MemoryBytes), limits.CPUs)
+	var parts []string
+	add := func(isSet bool, text string) {
+		if isSet {
+			parts = append(parts, text)
+		}
 	}
-	if limits.Processes > 0 {
-		text += fmt.Sprintf(", %d processes", limits.Processes)
-	}
-	return text
+	add(limits.Timeout > 0, limits.Timeout.String())
+	add(limits.StdoutBytes > 0, size(limits.StdoutBytes)+" of stdout")
+	add(limits.StderrBytes > 0, size(limits.StderrBytes)+" of stderr")
+	add(limits.Descriptors > 0, fmt.Sprint(limits.Descriptors, " descriptors"))
+	add(limits.MemoryBytes > 0, size(limits.MemoryBytes)+" of memory")
+	add(limits.CPUs > 0, fmt.Sprint(limits.CPUs, " CPUs"))
+	add(limits.Processes > 0, fmt.Sprint(limits.Processes, " processes"))
+	return strings.Join(orNone(parts), ", ")
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/headstart"
 	"github.com/spawnguard/spawnguard/nsjail"
+	"github.com/spawnguard/spawnguard/profiles"
 )
 
 const runHelp = `Run a command in a sandbox that the kernel enforces.
@@ -43,16 +44,24 @@ func newRunCommand() *cobra.Command {
 			if options.suitsHeadStart() {
 				defer headstart.Begin()()
 			}
-			cmd := nsjail.Command(command.Context(), args[0], args[1:]...)
-			if err := options.apply(&cmd.Spec); err != nil {
+			grant, err := options.Read()
+			if err != nil {
 				return err
 			}
+			options.call.Program = args[0]
 			if options.learn != "" {
-				return runLearning(command, cmd.Spec, &options, args)
+				return runLearning(command, grant, &options, args)
 			}
-			if err := options.grant(cmd); err != nil {
+			cmd := nsjail.Command(command.Context(), args[0], args[1:]...)
+			if options.policy != "" {
+				grant, err = options.decideByPolicy(cmd, grant)
+			} else {
+				cmd.Spec, err = profiles.Resolve(grant, options.call)
+			}
+			if err != nil {
 				return err
 			}
+			cmd.Advise = profiles.Adviser{Grant: grant, Flags: true}.Advise
 			return runConfined(cmd, options.report)
 		},
 	}
@@ -67,7 +76,7 @@ func runConfined(cmd *nsjail.Cmd, reportPath string) error {
 		return err
 	}
 	connectStreams(cmd)
-	cmd.ForwardSignals, cmd.Advise = true, advise
+	cmd.ForwardSignals = true
 	cmd.Warn = func(message string) { say("%s", message) }
 
 	if os.Getpid() != 1 {

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/cmd/spawnguard/internal/learn"
-	"github.com/spawnguard/spawnguard/nsjail"
+	"github.com/spawnguard/spawnguard/profiles"
 )
 
 const traceeCommand = "learn-tracee"
@@ -30,8 +30,8 @@ func newTraceeCommand() *cobra.Command {
 	}
 }
 
-// runLearning proposes a policy for a command. The spec is that of the flags.
-func runLearning(command *cobra.Command, spec nsjail.Spec, options *runOptions, args []string) error {
+// runLearning proposes a policy for a command.
+func runLearning(command *cobra.Command, grant profiles.Grant, options *runOptions, args []string) error {
 	for _, flag := range []string{"stage", "policy", "allow-exec", "env-all", "publish"} {
 		if command.Flags().Changed(flag) {
 			return fmt.Errorf("--learn cannot be combined with --%s", flag)
@@ -51,7 +51,7 @@ func runLearning(command *cobra.Command, spec nsjail.Spec, options *runOptions, 
 	ctx, stop := signal.NotifyContext(command.Context(), unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
 	defer stop()
 	runs := 0
-	request := learn.Request{Spec: spec, Env: options.env, Args: args, Tracee: []string{self, traceeCommand}, Progress: func(purpose string) {
+	request := learn.Request{Grant: grant, Dir: options.call.Dir, Args: args, Tracee: []string{self, traceeCommand}, Progress: func(purpose string) {
 		runs++
 		say("learning, run %d: %s", runs, purpose)
 	}}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/cmd/spawnguard/internal/wrap"
 	"github.com/spawnguard/spawnguard/internal/jsonc"
+	"github.com/spawnguard/spawnguard/profiles"
 )
 
 // maxClientConfigMiB is generous, since some clients keep history in that file.
@@ -20,6 +20,7 @@ const maxClientConfigMiB = 32
 
 func newWrapCommand() *cobra.Command {
 	var options wrap.Options
+	var granted profiles.GrantFlags
 	var write bool
 	command := &cobra.Command{
 		Use:   "wrap [flags] CONFIG.json",
@@ -36,14 +37,18 @@ registry and a cache.`,
 			}
 			return nil
 		},
-		RunE: func(_ *cobra.Command, args []string) error { return wrapConfig(args[0], options, write) },
+		RunE: func(_ *cobra.Command, args []string) (err error) {
+			if options.Grant, err = granted.Read(); err != nil {
+				return err
+			}
+			return wrapConfig(args[0], options, write)
+		},
 	}
 	flags := command.Flags()
-	flags.StringArrayVar(&options.ReadOnly, "ro", nil, "let the servers read `PATH`")
-	flags.StringArrayVar(&options.Writable, "rw", nil, "let the servers read and write `PATH`")
-	flags.StringArrayVar(&options.AllowHosts, "allow-host", nil, "let the servers reach `HOST[:PORT]`")
+	flags.SortFlags = false
 	flags.StringArrayVar(&options.Servers, "server", nil, "wrap only the server of this `NAME`")
 	flags.BoolVar(&write, "write", false, "replace the file, keeping a backup")
+	granted.Add(flags)
 	return command
 }
 
@@ -51,7 +56,8 @@ func wrapConfig(path string, options wrap.Options, write bool) (err error) {
 	if path, err = filepath.Abs(path); err != nil {
 		return err
 	}
-	if err := completeWrapOptions(&options); err != nil {
+	// In full, because a desktop client's PATH is not the shell's.
+	if options.Launcher, err = os.Executable(); err != nil {
 		return err
 	}
 	old, err := jsonc.ReadFile(path, maxClientConfigMiB)
@@ -77,29 +83,6 @@ func wrapConfig(path string, options wrap.Options, write bool) (err error) {
 	if err == nil {
 		say("wrote %s; the old file is %s", path, backup)
 	}
-	return err
-}
-
-// completeWrapOptions finds now what would otherwise stop a server later, where
-// its client hides the message.
-func completeWrapOptions(options *wrap.Options) (err error) {
-	for _, paths := range [][]string{options.ReadOnly, options.Writable} {
-		for i, path := range paths {
-			if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-				return fmt.Errorf("cannot share %q: it does not exist", path)
-			}
-			if paths[i], err = filepath.Abs(path); err != nil {
-				return err
-			}
-		}
-	}
-	for _, host := range options.AllowHosts {
-		if host == "" || strings.ContainsAny(host, "/@, \t\r\n") {
-			return fmt.Errorf("--allow-host %q: give HOST or HOST:PORT", host)
-		}
-	}
-	// In full, because a desktop client's PATH is not the shell's.
-	options.Launcher, err = os.Executable()
 	return err
 }
 

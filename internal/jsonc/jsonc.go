@@ -153,3 +153,6 @@ func firstTooDeep(text []byte) int {
 	}
 	return -1
 }
+
+// Quote returns text as a JSON string.
+func Quote(text string) string { return string(hujson.String(text)) }

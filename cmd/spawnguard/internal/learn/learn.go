@@ -19,11 +19,10 @@ const maxRounds = 16
 
 // A Request is a command to learn from.
 type Request struct {
-	// Spec is the sandbox to start from. What it names goes into the policy.
-	Spec nsjail.Spec
-	// Env are the policy's NAME[=VALUE] entries, which Spec has already.
-	Env  []string
-	Args []string
+	// Grant is what to start from, and goes into the policy.
+	Grant profiles.Grant
+	Dir   string
+	Args  []string
 	// Tracee is a command that calls ExecTraced with the arguments added to it.
 	Tracee []string
 	// Progress is told the purpose of each run before it starts.
@@ -43,7 +42,7 @@ var ErrFails = errors.New("the command fails even with the files that it asks fo
 type learner struct {
 	Request
 	dir, home string
-	// base is the Spec with the toolchains, and decided the paths that it rules on.
+	// base is the Grant resolved, and decided the paths that it rules on.
 	base    nsjail.Spec
 	decided []string
 
@@ -56,14 +55,16 @@ type learner struct {
 }
 
 // Learn runs the command several times, with all writes staged and thrown away.
-func Learn(ctx context.Context, request Request) (*Lesson, error) {
-	l := &learner{Request: request, base: request.Spec, tooLarge: map[string]bool{}}
-	l.home, l.dir = hostpath.Real(hostpath.Home()), hostpath.Real(request.Spec.Dir)
+func Learn(ctx context.Context, request Request) (_ *Lesson, err error) {
+	l := &learner{Request: request, tooLarge: map[string]bool{}}
+	l.home, l.dir = hostpath.Real(hostpath.Home()), hostpath.Real(request.Dir)
 	if hostpath.HoldsHome(l.dir) {
 		return nil, fmt.Errorf("%s is too wide to be a policy's root; learn in a project's directory", l.dir)
 	}
-	l.base.AllowExec = nil
-	profiles.AddToolchains(&l.base)
+	anything := profiles.Merge(request.Grant, profiles.Grant{AnyProgram: true})
+	if l.base, err = profiles.Resolve(anything, profiles.Call{Dir: request.Dir}); err != nil {
+		return nil, err
+	}
 	profiles.DropCache(&l.base)
 	l.decided = hostpath.Reals(slices.Concat([]string{l.dir}, l.base.ReadOnly, l.base.Writable, l.base.Caches, l.base.Hidden, l.base.Sockets))
 

@@ -2,7 +2,6 @@ package learn
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,28 +10,14 @@ import (
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/jsonc"
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
-// policyFile is the part of the policy's format that can be learnt.
-type policyFile struct {
-	Version  int              `json:"version"`
-	Roots    []string         `json:"allowedRoots"`
-	Commands map[string]entry `json:"commands"`
-}
-
+// An entry is a policy's command.
 type entry struct {
-	Program      string           `json:"program,omitempty"`
-	Effect       profiles.Effect  `json:"effect"`
-	Profile      string           `json:"profile,omitempty"`
-	MayRun       json.RawMessage  `json:"mayRun"`
-	ReadOnly     []string         `json:"readOnly,omitempty"`
-	Writable     []string         `json:"writable,omitempty"`
-	Hidden       []string         `json:"hidden,omitempty"`
-	Sockets      []string         `json:"sockets,omitempty"`
-	Env          []string         `json:"env,omitempty"`
-	Net          profiles.Network `json:"net,omitempty"`
-	AllowedHosts []string         `json:"allowedHosts,omitempty"`
+	profiles.Grant
+	effect profiles.Effect
 }
 
 const policyHeader = `// Proposed by spawnguard run --learn. The command chose what is in it: review it.
@@ -49,8 +34,8 @@ type concession struct {
 // passes as it did before.
 func (l *learner) propose(ctx context.Context, grants []grant) (string, error) {
 	concessions := []concession{
-		{"leave to run any program", func(e *entry) { e.MayRun = json.RawMessage(`"any"`) }},
-		{"the write effect", func(e *entry) { e.Effect = profiles.Write }},
+		{"leave to run any program", func(e *entry) { e.AnyProgram = true }},
+		{"the write effect", func(e *entry) { e.effect = profiles.Write }},
 		{"the permissive profile", func(e *entry) { e.Profile = profiles.Permissive }},
 	}
 	tried := map[string]*Outcome{}
@@ -59,7 +44,7 @@ func (l *learner) propose(ctx context.Context, grants []grant) (string, error) {
 		for _, c := range made {
 			c.apply(&e)
 		}
-		if text, err = l.format(e); err == nil && tried[text] == nil {
+		if text = l.format(e); tried[text] == nil {
 			l.Progress(purpose)
 			tried[text], err = l.runUnder(ctx, text)
 		}
@@ -87,19 +72,16 @@ func (l *learner) propose(ctx context.Context, grants []grant) (string, error) {
 
 func (l *learner) tightest(grants []grant) entry {
 	readOnly, writable := split(grants)
-	e := entry{
-		Effect:   profiles.Read,
-		ReadOnly: append(hostpath.Reals(l.Spec.ReadOnly), readOnly...),
-		Writable: append(hostpath.Reals(l.Spec.Writable), writable...),
-		Hidden:   append(hostpath.Reals(l.Spec.Hidden), l.hiddenIn(grants)...),
-		Sockets:  hostpath.Reals(l.Spec.Sockets),
-		Env:      l.Env,
-	}
-	if strings.Contains(l.Args[0], "/") {
-		e.Program = l.absolute(l.Args[0])
+	e := entry{profiles.Merge(l.Grant, profiles.Grant{ReadOnly: readOnly, Writable: writable, Hidden: l.hiddenIn(grants)}), profiles.Read}
+	e.NamedOnly, e.Cache, e.AllowedHosts, e.AnyProgram = false, "", nil, false
+	// A policy takes no path that is missing, or that a command could steer.
+	for _, paths := range []*[]string{&e.ReadOnly, &e.Writable, &e.Hidden, &e.Sockets} {
+		if *paths = slices.DeleteFunc(*paths, func(path string) bool { return !hostpath.Exists(path) }); *paths != nil {
+			*paths = hostpath.Reals(*paths)
+		}
 	}
 	if l.reference.changesDir {
-		e.Effect = profiles.Write
+		e.effect = profiles.Write
 	}
 	// The standard profile's limits may not be enforced here, but are elsewhere.
 	report := l.reference.Report
@@ -107,16 +89,13 @@ func (l *learner) tightest(grants []grant) entry {
 		max(report.DurationMs, report.Usage.CPUMs/limits.CPUs) > float64(limits.Timeout.Milliseconds())/2 {
 		e.Profile = profiles.Permissive
 	}
-	if l.Spec.HostNetwork {
-		e.Net = profiles.HostNetwork
-	}
 	for _, destination := range report.Destinations {
 		if destination.Allowed {
 			e.AllowedHosts = append(e.AllowedHosts, destination.Address)
 		}
 	}
 	slices.Sort(e.AllowedHosts)
-	e.MayRun, _ = json.Marshal(l.programs())
+	e.Programs = l.programs()
 	return e
 }
 
@@ -146,13 +125,13 @@ func (l *learner) programs() []string {
 	return slices.Compact(programs)
 }
 
-func (l *learner) format(e entry) (string, error) {
-	text := &strings.Builder{}
-	encoder := json.NewEncoder(text)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	err := encoder.Encode(policyFile{1, []string{l.dir}, map[string]entry{l.Args[0]: e}})
-	return policyHeader + text.String(), err
+func (l *learner) format(e entry) string {
+	members := []string{`"effect":` + jsonc.Quote(string(e.effect))}
+	if strings.Contains(l.Args[0], "/") {
+		members = append(members, `"program":`+jsonc.Quote(l.absolute(l.Args[0])))
+	}
+	commands := fmt.Sprintf(`"commands":{%s:%s}`, jsonc.Quote(l.Args[0]), profiles.FormatGrant(e.Grant, members...))
+	return policyHeader + string(profiles.FormatGrant(profiles.Grant{}, `"version":1`, `"allowedRoots":[`+jsonc.Quote(l.dir)+"]", commands))
 }
 
 // runUnder reads the policy back as any user of it would.
@@ -171,11 +150,10 @@ func (l *learner) runUnder(ctx context.Context, text string) (*Outcome, error) {
 		return nil, fmt.Errorf("the proposed policy: %w", err)
 	}
 	command, _ := policy.Command(l.Args[0])
-	spec, err := policy.Spec(command, l.dir)
+	spec, err := profiles.Resolve(policy.Grant(command), profiles.Call{Program: command.Program, Dir: l.dir})
 	if err != nil {
 		return nil, fmt.Errorf("the proposed policy: %w", err)
 	}
 	profiles.DropCache(&spec)
-	spec.User, spec.Seccomp, spec.Limits = l.Spec.User, l.Spec.Seccomp, l.Spec.Limits
 	return l.runIn(ctx, spec, false)
 }

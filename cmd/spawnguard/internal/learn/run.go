@@ -14,6 +14,7 @@ import (
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/stage"
 	"github.com/spawnguard/spawnguard/nsjail"
+	"github.com/spawnguard/spawnguard/profiles"
 )
 
 // keptBytes is how much of the end of each stream is kept to be shown.
@@ -71,7 +72,7 @@ func (l *learner) runIn(ctx context.Context, spec nsjail.Spec, watch bool) (_ *O
 		args = slices.Concat(l.Tracee, args)
 	}
 	cmd := nsjail.Command(ctx, args[0], args[1:]...)
-	cmd.Spec = spec
+	cmd.Spec, cmd.Advise = spec, profiles.Adviser{Grant: l.Grant, Flags: true}.Advise
 	stdout, stderr := &recording{digest: sha256.New()}, &recording{digest: sha256.New()}
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	if cmd.Stage, err = stage.Temporary(); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/tailscale/hujson"
 
 	"github.com/spawnguard/spawnguard/internal/jsonc"
+	"github.com/spawnguard/spawnguard/profiles"
 )
 
 // Options say what to wrap and what to grant. Paths are absolute.
@@ -19,8 +20,9 @@ type Options struct {
 	// Launcher is the spawnguard program.
 	Launcher string
 	// Servers, unless empty, are the only ones to wrap.
-	Servers                        []string
-	ReadOnly, Writable, AllowHosts []string
+	Servers []string
+	// Grant is what each gets beside its own code and variables.
+	Grant profiles.Grant
 }
 
 // An Outcome is what became of one server.

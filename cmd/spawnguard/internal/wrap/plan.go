@@ -8,14 +8,15 @@ import (
 	"slices"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/profiles"
 )
 
 const wrapped = "wrapped"
 
 // grants collect the flags of one server.
 type grants struct {
-	readOnly, writable, hosts, env []string
-	notes                          []string
+	profiles.Grant
+	notes []string
 }
 
 func (s *server) plan(configPath string, options Options) Outcome {
@@ -40,49 +41,44 @@ func (s *server) plan(configPath string, options Options) Outcome {
 }
 
 func (s *server) flags(configPath string, options Options) (flags, notes []string) {
-	g := &grants{readOnly: slices.Clone(options.ReadOnly), writable: options.Writable, hosts: slices.Clone(options.AllowHosts)}
 	// The client starts spawnguard with these, so their values stay out of argv.
-	g.env = slices.Sorted(maps.Keys(s.env))
+	g := &grants{Grant: profiles.Merge(profiles.Grant{NamedOnly: true, Env: slices.Sorted(maps.Keys(s.env))}, options.Grant)}
 	s.grantCode(g)
-	flags = []string{"--named-only"}
-	if s.grantRegistry(g) {
+	if s.grantRegistry(g) && g.Cache == "" {
 		// Another configuration's server of the same name must not share it.
 		place := sha256.Sum256([]byte(configPath + "\x00" + s.base))
-		flags = append(flags, "--cache", s.name+"-"+hex.EncodeToString(place[:6]))
+		g.Cache = s.name + "-" + hex.EncodeToString(place[:6])
 	}
-	add := func(flag string, values ...string) {
-		for i, value := range values {
-			if slices.Index(values, value) == i {
-				flags = append(flags, flag, value)
-			}
-		}
-	}
-	add("--ro", g.readOnly...)
-	add("--rw", g.writable...)
 	if g.covers(hostpath.Real(configPath)) {
 		// It holds other servers' secrets, and these very flags.
-		add("--hide", configPath)
+		g.Hidden = append(g.Hidden, configPath)
 		g.notes = append(g.notes, "it can read the directory of this configuration: keep no backup with secrets there")
 	}
-	add("--allow-host", g.hosts...)
-	add("--env", g.env...)
+	if g.Net == profiles.HostNetwork {
+		g.AllowedHosts = nil
+	}
+	for _, entry := range profiles.Entries(g.Grant) {
+		if flags = append(flags, entry.Flag); entry.Value != "" {
+			flags = append(flags, entry.Value)
+		}
+	}
 	return flags, g.notes
 }
 
 func (g *grants) covers(path string) bool {
-	return slices.ContainsFunc(slices.Concat(g.readOnly, g.writable), func(dir string) bool { return hostpath.Within(path, dir) || hostpath.Within(path, hostpath.Real(dir)) })
+	return slices.ContainsFunc(slices.Concat(g.ReadOnly, g.Writable), func(dir string) bool { return hostpath.Within(path, dir) || hostpath.Within(path, hostpath.Real(dir)) })
 }
 
 // read shares something that exists, unless it is shared already or too wide.
 func (g *grants) read(path string) {
 	real := hostpath.Real(path)
 	if hostpath.Exists(path) && !hostpath.IsSystem(path) && !g.covers(path) && !hostpath.HoldsHome(real) && !hostpath.IsCommonGround(real) {
-		g.readOnly = append(slices.DeleteFunc(g.readOnly, func(old string) bool { return hostpath.Within(old, path) && !g.insideWritable(old) }), path)
+		g.ReadOnly = append(slices.DeleteFunc(g.ReadOnly, func(old string) bool { return hostpath.Within(old, path) && !g.insideWritable(old) }), path)
 	}
 }
 
 func (g *grants) insideWritable(path string) bool {
-	return slices.ContainsFunc(g.writable, func(dir string) bool { return hostpath.Within(path, dir) })
+	return slices.ContainsFunc(g.Writable, func(dir string) bool { return hostpath.Within(path, dir) })
 }
 
 // locate makes a path of the entry absolute.

@@ -38,7 +38,7 @@ func (s *server) grantRegistry(g *grants) bool {
 			g.read(path)
 		} else if path := os.Getenv(name); filepath.IsAbs(path) && hostpath.Exists(path) {
 			g.read(path)
-			g.env = append(g.env, name+"="+path)
+			g.Env = append(g.Env, name+"="+path)
 		}
 	}
 	return true
@@ -71,7 +71,7 @@ func (s *server) grantNPM(g *grants, user toolconfig.User) {
 	own := cmp.Or(s.option("--registry"), s.env["npm_config_registry"], s.env["NPM_CONFIG_REGISTRY"])
 	if own == "" && configured != "" {
 		// The client's environment may not have what this one has.
-		g.env = append(g.env, "npm_config_registry="+configured)
+		g.Env = append(g.Env, "npm_config_registry="+configured)
 	}
 	g.reach(cmp.Or(own, configured, publicNPM))
 }
@@ -80,7 +80,7 @@ func (s *server) grantUV(g *grants, user toolconfig.User) {
 	index := cmp.Or(s.option("--default-index"), s.option("--index-url"), s.env["UV_DEFAULT_INDEX"], s.env["UV_INDEX_URL"])
 	if configured := user.UVIndex(); index == "" && configured != "" {
 		index = configured
-		g.env = append(g.env, "UV_DEFAULT_INDEX="+index)
+		g.Env = append(g.Env, "UV_DEFAULT_INDEX="+index)
 	}
 	g.reach(s.option("--index"))
 	if g.reach(cmp.Or(index, publicPyPI)) == "pypi.org" {
@@ -99,10 +99,10 @@ func (g *grants) reach(address string) string {
 		port = "80"
 	}
 	port = cmp.Or(parsed.Port(), port)
-	g.hosts = append(g.hosts, net.JoinHostPort(parsed.Hostname(), port))
+	g.AllowedHosts = append(g.AllowedHosts, net.JoinHostPort(parsed.Hostname(), port))
 	if parsed.Hostname() == "localhost" {
 		// The proxy reaches loopback only where the address itself is listed.
-		g.hosts = append(g.hosts, net.JoinHostPort("127.0.0.1", port), net.JoinHostPort("::1", port))
+		g.AllowedHosts = append(g.AllowedHosts, net.JoinHostPort("127.0.0.1", port), net.JoinHostPort("::1", port))
 	}
 	return parsed.Hostname()
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/profiles"
 )
 
 const launcher = "/usr/local/bin/spawnguard"
@@ -66,7 +67,7 @@ func TestOnlyTheCommandAndItsArgumentsChange(t *testing.T) {
 		if err != nil || string(got) != saved(after) {
 			t.Fatalf("%v\n%s", err, got)
 		}
-		again, _, err := Config(home+"/c.json", got, Options{Launcher: "/moved/spawnguard", ReadOnly: []string{home}})
+		again, _, err := Config(home+"/c.json", got, Options{Launcher: "/moved/spawnguard", Grant: profiles.Grant{ReadOnly: []string{home}}})
 		if err != nil || string(again) != string(got) {
 			t.Errorf("wrapped twice: %v\n%s", err, again)
 		}
@@ -117,7 +118,7 @@ func TestServersOfOneNameInTwoProjectsShareNoCache(t *testing.T) {
 func TestConfigurationInsideAGrantIsHidden(t *testing.T) {
 	home := newHome(t, "app/.mcp.json")
 	_, outcomes, err := Config(home+"/app/.mcp.json", []byte(`{"mcpServers": {"a": {"command": "cat"}, "b": {"command": "cat"}}}`),
-		Options{Launcher: launcher, Writable: []string{home + "/app"}, Servers: []string{"b"}})
+		Options{Launcher: launcher, Grant: profiles.Grant{Writable: []string{home + "/app"}}, Servers: []string{"b"}})
 	if want := []string{"--named-only", "--rw", home + "/app", "--hide", home + "/app/.mcp.json"}; err != nil || len(outcomes) != 1 || !slices.Equal(outcomes[0].Flags, want) {
 		t.Errorf("%+v, %v", outcomes, err)
 	}

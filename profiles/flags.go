@@ -1,0 +1,70 @@
+package profiles
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// GrantFlags read a [Grant] from a command line.
+type GrantFlags struct {
+	Grant Grant
+	// ToSave accepts paths that do not exist yet.
+	ToSave bool
+	// Warn is told of what is accepted, but may not be what was meant.
+	Warn func(message string)
+}
+
+// Add defines the flags that are named, or else all.
+func (f *GrantFlags) Add(set *pflag.FlagSet, only ...string) {
+	r := &reading{origin: origin{lenient: f.ToSave}, warn: f.Warn}
+	for _, field := range fields() {
+		if len(only) > 0 && !slices.Contains(only, field.flag) {
+			continue
+		}
+		if flag := set.VarPF(&flagValue{field, &f.Grant, r}, field.flag, "", field.help); field.isSwitch() {
+			flag.NoOptDefVal = "true"
+		}
+	}
+}
+
+// Read returns what the parsed flags say.
+func (f *GrantFlags) Read() (Grant, error) {
+	if f.Grant.Net == HostNetwork && len(f.Grant.AllowedHosts)+len(f.Grant.Publish) > 0 {
+		return Grant{}, errors.New("the host's network reaches everything: use --net host, or --allow-host and --publish, not both")
+	}
+	return f.Grant, nil
+}
+
+type flagValue struct {
+	*field
+	grant   *Grant
+	reading *reading
+}
+
+func (v *flagValue) Set(text string) error {
+	if !v.commas || v.begin == nil {
+		return v.set(v.grant, text, v.reading)
+	}
+	for item := range strings.SplitSeq(text, ",") {
+		if err := v.set(v.grant, strings.TrimSpace(item), v.reading); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *flagValue) String() string { return "" }
+
+// Type tells help which flags take no value, and completion which repeat.
+func (v *flagValue) Type() string {
+	switch {
+	case v.isSwitch():
+		return "bool"
+	case v.begin != nil:
+		return "stringArray"
+	}
+	return "value"
+}
