@@ -89,7 +89,7 @@ func TestBadFilesNameLineAndCause(t *testing.T) {
 		`{"timeoutMs":"5"}`:                 `"timeoutMs" must be a whole number from 1`,
 		`{"timeoutMs":0}`:                   `"timeoutMs" must be a whole number from 1`,
 		`{"timeoutMs":1e400}`:               `"timeoutMs" must be a whole number from 1`,
-		`{"profile":"lax"}`:                 `"profile" is "lax"; use one of ["strict" "standard" "permissive"]`,
+		`{"profile":"lax"}`:                 `"profile" is "lax"; use one of ["strict" "standard" "permissive" "none"]`,
 		`{"env":["=x"]}`:                    "takes NAME or NAME=VALUE",
 		`{"env":["A=\u0000"]}`:              "cannot hold a NUL",
 		`{"allowedHosts":["https://a.b/"]}`: "is not HOST or HOST:PORT",

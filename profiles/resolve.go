@@ -73,13 +73,14 @@ func (g *Grant) present(access denial.Access, paths []string) []string {
 }
 
 func (g *Grant) environment(s *site) []string {
-	env := slices.Clone(s.env)
-	if env == nil {
+	env := []string{}
+	if s.env == nil {
 		env = nsjail.DefaultEnv()
 	}
 	if s.searchPath != nil {
 		env = append(env, "PATH="+strings.Join(s.searchPath, ":"))
 	}
+	env = append(env, s.env...)
 	if g.AllEnv {
 		env = append(env, os.Environ()...)
 	}
