@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/stage"
+	"github.com/spawnguard/spawnguard/internal/workspace"
 	"github.com/spawnguard/spawnguard/nsjail/internal/cgroup"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
@@ -216,6 +217,9 @@ func (b *builder) planNamespaces(v *view.View) (err error) {
 			{Key: "uid", Value: strconv.FormatUint(uint64(b.user.UID), 10)},
 			{Key: "gid", Value: strconv.FormatUint(uint64(b.user.GID), 10)},
 		}
+	}
+	if s.vacate, err = workspace.Reserve(v.Vacant, s.init.Pid()); err != nil {
+		return err
 	}
 	s.view = v
 	b.plan.Mounts, b.plan.Landlock.Rules = v.Mounts(options), v.Rules()

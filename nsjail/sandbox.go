@@ -21,6 +21,7 @@ type sandbox struct {
 	leaf    *cgroup.Leaf
 	stage   *stage.Stage
 	scratch string
+	vacate  func() // removes the placeholders
 	// endpoints are those that plan.Ready brings, until they are taken.
 	endpoints []int
 
@@ -77,10 +78,13 @@ func (s *sandbox) blameMemory(err error) error {
 	return err
 }
 
-// removeFromHost removes the cgroup and closes the stage.
+// removeFromHost removes the cgroup and the placeholders, and closes the stage.
 func (s *sandbox) removeFromHost() (err error) {
 	if s.leaf != nil {
 		_ = s.leaf.Remove() // the next launcher sweeps one that stays
+	}
+	if s.vacate != nil {
+		s.vacate()
 	}
 	if s.stage != nil {
 		err = s.stage.Close()

@@ -34,8 +34,9 @@ type Spec struct {
 	// Sockets are unix sockets of the host that the command may connect to.
 	Sockets []string
 	// Protected paths are never writable, whatever else is named, and cannot be
-	// renamed away. Listing one does not make it visible. Start fails if that
-	// cannot be enforced.
+	// renamed away. Listing one does not make it visible. One that is absent cannot
+	// be created: an empty directory stands there while the command runs. Start
+	// fails if that cannot be enforced.
 	Protected []string
 
 	// SearchPath lists program directories, which are shared read-only with the

@@ -3,11 +3,15 @@ package view
 import (
 	"errors"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/workspace"
 )
 
 // protect makes read-only, inside what is writable, the paths that must not
@@ -15,9 +19,19 @@ import (
 func (v *View) protect(vital []string) {
 	for _, name := range vital {
 		file, err := v.files.resolve(name)
-		// Where the way is locked, what is protected is the directory that locks it.
-		if err != nil && (!errors.Is(err, os.ErrPermission) || v.At(file.path).Access != Writable) {
+		switch {
+		case errors.Is(err, unix.ENOENT) && file.missing != "":
+			v.protectAbsent(file)
 			continue
+		case err == nil:
+			if file.mode&^unix.S_ISGID == workspace.PlaceholderMode && v.At(file.path).Access == Writable {
+				v.Vacant = append(v.Vacant, file.path) // another run's, which must outlast this one too
+			}
+		case v.At(file.path).Access != Writable:
+			v.pinLinks(file)
+			continue
+		default:
+			// What is protected is the directory that locks the way, or the file that blocks it.
 		}
 		v.protectFile(file, Vital)
 		for _, grant := range v.grants {
@@ -48,6 +62,25 @@ func (v *View) protect(vital []string) {
 			v.protectFile(file, Protected)
 		}
 	}
+}
+
+// protectAbsent protects a placeholder, where the command could create the path.
+func (v *View) protectAbsent(file resolved) {
+	v.pinLinks(file)
+	if v.At(file.path).Access != Writable {
+		return
+	}
+	if file.missing != path.Clean(file.missing) { // past an absent directory, ".." could lead anywhere
+		file.missing, _, _ = strings.Cut(file.missing, "/")
+	}
+	if unix.Access(file.path, unix.W_OK) == nil {
+		file.path = child(file.path, file.missing)
+		v.Vacant = append(v.Vacant, file.path)
+	} else if int(file.uid) != os.Geteuid() {
+		v.pinned = append(v.pinned, file.path)
+		return
+	}
+	v.protectFile(file, Vital)
 }
 
 func (v *View) protectFile(file resolved, origin Origin) {

@@ -37,6 +37,8 @@ type resolved struct {
 	entry
 	path  string
 	links []link // those that were followed
+	// missing is what could not be found below path, after an error.
+	missing string
 }
 
 func newResolver(cwd string) *resolver {
@@ -87,6 +89,7 @@ func (r *resolver) resolveIn(dir, name string) (resolved, error) {
 		}
 		switch e := r.lstat(next); {
 		case e.err != nil:
+			file.missing = strings.TrimRight(part+"/"+name, "/")
 			return file, e.err
 		case e.link == "":
 			file.path, file.entry = next, e

@@ -83,6 +83,8 @@ type View struct {
 	Aliased []string
 	// GitRedirects are absent files that would redirect the host's git.
 	GitRedirects []string
+	// Vacant are protected paths that need a placeholder to be mounted on.
+	Vacant []string
 
 	files      *resolver
 	grants     map[string]*Grant

@@ -47,6 +47,9 @@ func (w *Watch) start(request *Request, disownEtc func() bool) (err error) {
 		if w.view, err = Resolve(request, disownEtc); err != nil {
 			return err
 		}
+		if len(w.view.Vacant) > 0 {
+			return errors.New("a placeholder must not wait in a pool")
+		}
 		before := len(watched)
 		for _, dir := range w.view.files.consulted() {
 			if !watched[dir] {

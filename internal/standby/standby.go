@@ -1,0 +1,105 @@
+// Package standby has a job done even if this process is killed. It starts the
+// program again as a process that waits, and that does the job only if its parent
+// dies without dismissing it.
+package standby
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const jobVariable = "_SPAWNGUARD_STANDBY"
+
+// The standby's descriptors, after the three streams.
+const (
+	awaitedFD = 3 + iota
+	// FileFD is where a job finds [Order.File].
+	FileFD
+)
+
+// A Job is work that takes a T, which must survive being written as JSON.
+type Job[T any] struct{ name string }
+
+// Define names a job. It is for a package's init function, which in that job's
+// standby never returns.
+func Define[T any](name string, do func(T)) Job[T] {
+	if os.Getenv(jobVariable) != name {
+		return Job[T]{name}
+	}
+	// The parent never closes its end, so the end of the input is its death.
+	input, _ := io.ReadAll(os.Stdin)
+	var argument T
+	if !startedWithPrivilege() && json.Unmarshal(input, &argument) == nil {
+		for awaited := []unix.PollFd{{Fd: awaitedFD, Events: unix.POLLIN}}; ; {
+			if _, err := unix.Poll(awaited, -1); err != unix.EINTR {
+				break
+			}
+		}
+		do(argument)
+	}
+	unix.Exit(0)
+	panic("unreachable")
+}
+
+// startedWithPrivilege reports a set-uid or file-capability start, in which
+// whoever set the variable must not get to give orders.
+func startedWithPrivilege() bool {
+	const atSecure = 23
+	vector, _ := unix.Auxv() // always there on Linux
+	return slices.Contains(vector, [2]uintptr{atSecure, 1})
+}
+
+// An Order is one use of a job.
+type Order[T any] struct {
+	Argument T
+	// After, unless zero, is a child process whose end the job waits for.
+	After int
+	// File, unless zero, is a descriptor that the job needs.
+	File int
+}
+
+// Start starts a standby, and returns the function that dismisses it. A host that
+// cannot start one goes without: the job is then lost only if this process is.
+func (j Job[T]) Start(order Order[T]) (dismiss func()) {
+	argument, err := json.Marshal(order.Argument)
+	if err != nil {
+		panic(err)
+	}
+	input, lifeline, err := os.Pipe()
+	if err != nil {
+		return func() {}
+	}
+	// The input stands in for what is not given; at its end it polls as ready.
+	files := slices.Repeat([]uintptr{input.Fd()}, FileFD+1)
+	if awaited, err := unix.PidfdOpen(order.After, 0); err == nil {
+		defer func() { _ = unix.Close(awaited) }()
+		files[awaitedFD] = uintptr(awaited)
+	}
+	if order.File != 0 {
+		files[FileFD] = uintptr(order.File)
+	}
+	pid, err := syscall.ForkExec("/proc/self/exe", []string{"spawnguard-standby"}, &syscall.ProcAttr{
+		Dir: "/", Env: append(os.Environ(), jobVariable+"="+j.name), Files: files,
+		Sys: &syscall.SysProcAttr{Setsid: true}, // a signal for the parent's whole job must miss it
+	})
+	_ = input.Close()
+	if err != nil {
+		_ = lifeline.Close()
+		return func() {}
+	}
+	_, _ = lifeline.Write(argument)
+	return func() {
+		_ = unix.Kill(pid, unix.SIGKILL)
+		for {
+			if _, err := unix.Wait4(pid, nil, 0, nil); err != unix.EINTR {
+				break
+			}
+		}
+		_ = lifeline.Close()
+	}
+}
