@@ -1,7 +1,9 @@
 package profiles
 
 import (
+	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -137,6 +139,11 @@ func (a Adviser) unhide(f *field, path string) string {
 	for _, named := range a.Grant.Hidden {
 		if hostpath.Real(named) == path {
 			return "take " + printable.Word(named) + " out of " + a.where(&a.Grant, f, named)
+		}
+	}
+	for _, glob := range a.Grant.globs {
+		if matches, _ := search([]string{glob}, []string{cmp.Or(hostpath.Repository(path), filepath.Dir(path))}); slices.Contains(hostpath.Reals(matches), path) || len(a.Grant.globs) == 1 {
+			return "take " + printable.Word(glob) + " out of " + a.where(&a.Grant, f, glob)
 		}
 	}
 	return ""

@@ -2,8 +2,6 @@ package profiles
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"io/fs"
 	"os"
@@ -31,27 +29,15 @@ const (
 	maxSwept = 4
 )
 
-// manifests make a project of a directory that is in no repository.
-var manifests = []string{"go.mod", "package.json", "Cargo.toml", "pyproject.toml", "requirements.txt", "Makefile"}
-
 // projectOf returns the repository that dir is in, or dir if it has a manifest,
 // or "". Outside a repository it does not look upward: deleting a manifest would
 // then win a command its parent's cache.
-func projectOf(dir, home string) string {
-	for top := dir; top != "/" && !hostpath.Within(home, top); top = filepath.Dir(top) {
-		var stat unix.Stat_t
-		if unix.Lstat(top+"/.git", &stat) != nil {
-			continue
-		}
-		// Anyone could make a repository of /tmp.
-		if top == dir || (unix.Stat(top, &stat) == nil && stat.Mode&unix.S_ISVTX == 0) {
-			return top
-		}
-	}
-	if slices.ContainsFunc(manifests, func(name string) bool { return hostpath.Exists(dir + "/" + name) }) {
+func projectOf(dir string) string {
+	top := hostpath.Repository(dir)
+	if top == "" && hostpath.HasManifest(dir) {
 		return dir
 	}
-	return ""
+	return top
 }
 
 // A cacheOwner is a project, or a name for a cache that belongs to none.
@@ -60,26 +46,10 @@ type cacheOwner struct {
 	readOnly      bool
 }
 
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:12])
-}
-
-// label is the part of a cache's name that tells people whose it is.
-func label(name string) string {
-	name = strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
-			return r
-		}
-		return '_'
-	}, name)
-	return name[:min(len(name), 32)]
-}
-
 // cacheBase returns the real path of spawnguard's cache directory, or "" if the
 // workspace has a say in it.
 func (g *granter) cacheBase() string {
-	dir := userDir("XDG_CACHE_HOME", ".cache")
+	dir := hostpath.UserDir("XDG_CACHE_HOME", ".cache")
 	if dir == "" {
 		return ""
 	}
@@ -97,9 +67,9 @@ func (g *granter) cacheBase() string {
 // grantCache gives the command its owner's cache, if there can be one.
 func (g *granter) grantCache() {
 	owner, side := g.owner, "/write"
-	home := "named/" + label(owner.name) + "-" + digest(owner.name)
+	home := "named/" + hostpath.Slug(owner.name, owner.name)
 	if owner.name == "" {
-		home = projectsName + "/" + label(filepath.Base(owner.project)) + "-" + digest(owner.project)
+		home = projectsName + "/" + hostpath.Slug(filepath.Base(owner.project), owner.project)
 	}
 	if g.spec.Stage != "" || owner.readOnly {
 		side = "/read"

@@ -23,7 +23,8 @@ const maxExactNumber = 1 << 53
 type decoder struct {
 	document *jsonc.Document
 	reading
-	policy *Policy
+	policy   *Policy
+	warnings []string
 	// tolerant warns of unknown keys and missing roots, as mac-shell-mcp does.
 	tolerant bool
 	// paths are those that were shared.
@@ -124,8 +125,8 @@ func (d *decoder) object(v *hujson.Value, what string, keys []key) {
 const maxWarnings = 20
 
 func (d *decoder) warnAt(at *hujson.Value, format string, args ...any) {
-	if len(d.policy.Warnings) < maxWarnings {
-		d.policy.Warnings = append(d.policy.Warnings, d.document.Errorf(at, format, args...).Error())
+	if len(d.warnings) < maxWarnings {
+		d.warnings = append(d.warnings, d.document.Errorf(at, format, args...).Error())
 	}
 }
 

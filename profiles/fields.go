@@ -22,6 +22,8 @@ type field struct {
 
 var fields = sync.OnceValue(func() []*field {
 	return []*field{
+		{"with", "with", "", list(setupName, func(g *Grant) *[]string { return &g.with }),
+			"start from the set-up of this `NAME`"},
 		{"named-only", "namedOnly", "", one(yes, func(g *Grant) *bool { return &g.NamedOnly }),
 			"share no working directory or repository that is not named"},
 		{"cache", "cache", "", one(word, func(g *Grant) *string { return &g.Cache }),
@@ -30,8 +32,8 @@ var fields = sync.OnceValue(func() []*field {
 			"share `PATH` read-only; the more specific path wins"},
 		{"rw", "writable", denial.Write, list(sharedPath, func(g *Grant) *[]string { return &g.Writable }),
 			"share `PATH` writable"},
-		{"hide", "hidden", denial.Unhide, list(path, func(g *Grant) *[]string { return &g.Hidden }),
-			"hide `PATH`"},
+		{"hide", "hidden", denial.Unhide, pathsOrGlobs(),
+			"hide `PATH`, or what matches a glob such as '**/.env*'"},
 		{"socket", "sockets", denial.Socket, list(sharedPath, func(g *Grant) *[]string { return &g.Sockets }),
 			"allow connecting to the unix socket at `PATH`"},
 

@@ -3,6 +3,7 @@ package profiles
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -60,6 +61,10 @@ func parseFile(path string, data []byte, source Source) (*Policy, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
+	policy.Warnings = append(policy.Warnings, d.warnings...)
+	if err := policy.includeSetups(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
 	policy.Protected = append(policy.Protected, path)
 	if source == MacShell && !slices.ContainsFunc(policy.workspace(), func(dir string) bool { return hostpath.Within(dir, hostpath.Real(d.base)) }) {
 		policy.Protected = append(policy.Protected, d.base)
@@ -68,6 +73,26 @@ func parseFile(path string, data []byte, source Source) (*Policy, error) {
 		return policy, policy.readAuditVariable(auditDir)
 	}
 	return policy, nil
+}
+
+// includeSetups waits for the whole file, whose roots may come after a "with".
+func (p *Policy) includeSetups() (err error) {
+	include := func(g *Grant) {
+		if err == nil && g.with != nil {
+			g.from = p.origin()
+			*g, err = Include(*g, p.base())
+		}
+	}
+	include(&p.Grants)
+	for _, name := range slices.Sorted(maps.Keys(p.Commands)) {
+		command := p.Commands[name]
+		include(&command.Grants)
+		if command.Programs != nil || command.AnyProgram {
+			command.MayRun, command.MayRunAny, command.Programs, command.AnyProgram = command.Programs, command.AnyProgram, nil, false
+		}
+		p.Commands[name] = command
+	}
+	return err
 }
 
 func (d *decoder) policyKeys() []key {
@@ -112,7 +137,6 @@ func (d *decoder) commands(v value) {
 		command := Command{Name: d.name(value{name, "commands"}), Effect: Read, Permission: Allow}
 		d.object(body.Value, fmt.Sprintf("command %q", body.key), d.commandKeys(&command))
 		command.Program = cmp.Or(command.Program, command.Name)
-		command.MayRun, command.MayRunAny, command.Programs, command.AnyProgram = command.Programs, command.AnyProgram, nil, false
 		if d.tolerant && command.AllowedArgs == nil && len(command.ArgsPatterns) == 0 {
 			command.AllowedArgs = []string{}
 		}

@@ -20,6 +20,9 @@ type GrantFlags struct {
 // Add defines the flags that are named, or else all.
 func (f *GrantFlags) Add(set *pflag.FlagSet, only ...string) {
 	r := &reading{origin: origin{lenient: f.ToSave}, warn: f.Warn}
+	if r.warn == nil {
+		r.warn = func(string) {}
+	}
 	for _, field := range fields() {
 		if len(only) > 0 && !slices.Contains(only, field.flag) {
 			continue

@@ -40,6 +40,9 @@ type Grant struct {
 	// SeccompProfile is the file of a filter to use in place of the built-in one.
 	SeccompProfile string
 
+	// with are set-ups that [Include] has yet to read, and globs are hidden paths.
+	with, globs []string
+
 	site *site
 	// from is where a Grant was written, and parts are what a merged one is made of.
 	from  origin
@@ -109,6 +112,11 @@ func Merge(grants ...Grant) (merged Grant) {
 		merged.parts = append(append(merged.parts, &g), g.parts...)
 	}
 	return merged
+}
+
+// OnlyHidden returns what g hides, and nothing else that it says.
+func OnlyHidden(g Grant) Grant {
+	return Grant{Hidden: g.Hidden, globs: g.globs, from: g.from, parts: g.parts}
 }
 
 // originOf returns where a value of the field was last written.

@@ -4,16 +4,35 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spawnguard/spawnguard/internal/denial"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/jsonc"
 )
 
 // anyProgram stands for [Grant.AnyProgram] in place of a list.
 const anyProgram = "any"
+
+// ParseGrant reads a set-up, or any other file that holds one Grant in a policy's
+// keys. Relative paths start at dir, and those that do not exist are passed over.
+// The name is for errors, and is the origin of all that the Grant says.
+func ParseGrant(name string, data []byte, dir string) (Grant, error) {
+	if !filepath.IsAbs(dir) {
+		dir = hostpath.Real(dir)
+	}
+	d, err := newDecoder(name, data, dir, false)
+	if err != nil {
+		return Grant{}, err
+	}
+	g := Grant{from: origin{name: name, lenient: true}}
+	d.origin = g.from
+	d.object(&d.document.Root, "a set-up", d.fileKeys(&g))
+	return g, d.err
+}
 
 // fileKeys are those that every kind of file starts with.
 func (d *decoder) fileKeys(g *Grant) []key {

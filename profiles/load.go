@@ -36,9 +36,17 @@ func Load(options Options) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	policy.beside = options.Grant
-	for _, path := range configurationPlaces() {
-		if filepath.IsAbs(path) && hostpath.Exists(path) && path != policy.AuditLogDir && !slices.Contains(policy.Protected, path) {
+	if err := policy.addFlags(options.Grant); err != nil {
+		return nil, err
+	}
+	places := configurationPlaces()
+	for _, journal := range []string{defaultAuditDir(), os.Getenv("SPAWNGUARD_AUDIT_DIR")} {
+		if filepath.IsAbs(journal) && hostpath.Exists(journal) {
+			places = append(places, journal)
+		}
+	}
+	for _, path := range places {
+		if path != policy.AuditLogDir && !slices.Contains(policy.Protected, path) {
 			policy.Protected = append(policy.Protected, path)
 		}
 	}
@@ -57,15 +65,23 @@ func Load(options Options) (*Policy, error) {
 	return policy, nil
 }
 
-// configurationPlaces are where a later start may find a policy or a journal,
-// whichever source this one found.
-func configurationPlaces() []string {
-	return []string{
-		under(userDir("XDG_CONFIG_HOME", ".config"), "spawnguard"),
-		under(hostpath.Home(), ".mac-shell-mcp"),
-		defaultAuditDir(),
-		os.Getenv("SPAWNGUARD_POLICY"), os.Getenv("MAC_SHELL_MCP_CONFIG"), os.Getenv("SPAWNGUARD_AUDIT_DIR"),
+// addFlags puts the set-ups that flags name beneath the policy's keys too, so
+// that their limits can replace its defaults.
+func (p *Policy) addFlags(flags Grant) (err error) {
+	if p.beside, err = Include(flags, p.base()); err != nil || flags.with == nil {
+		return err
 	}
+	p.with, p.from = flags.with, p.origin()
+	p.Grants, err = Include(p.Grants, p.base())
+	return err
+}
+
+// base is where the relative paths of set-ups start.
+func (p *Policy) base() string {
+	if len(p.Roots) > 0 {
+		return p.Roots[0]
+	}
+	return ""
 }
 
 func firstSource(options Options) (*Policy, error) {
@@ -112,11 +128,11 @@ func readFileNamedBy(variable string, source Source) (*Policy, error) {
 // DefaultFile returns where the user's own policy is looked for, or "" if the
 // user has no home directory.
 func DefaultFile() string {
-	return under(userDir("XDG_CONFIG_HOME", ".config"), "spawnguard/policy.json")
+	return hostpath.Config("policy.json")
 }
 
 func defaultAuditDir() string {
-	return under(userDir("XDG_STATE_HOME", ".local/state"), "spawnguard")
+	return under(hostpath.UserDir("XDG_STATE_HOME", ".local/state"), "spawnguard")
 }
 
 func fromFlags(options Options) (*Policy, error) {

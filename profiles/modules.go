@@ -85,7 +85,7 @@ func insertGoProxy(list, local string) string {
 }
 
 func (g *granter) grantCrates() {
-	host := userDir("CARGO_HOME", ".cargo")
+	host := hostpath.UserDir("CARGO_HOME", ".cargo")
 	if hostpath.WithinAny(host, g.workspace) {
 		g.setDefault("CARGO_HOME", host)
 		return

@@ -14,16 +14,6 @@ import (
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
-// userDir returns the directory that variable names, or else fallback under the
-// home directory, or else "". A relative value would lead into the workspace,
-// and is ignored.
-func userDir(variable, fallback string) string {
-	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
-		return filepath.Clean(dir)
-	}
-	return under(hostpath.Home(), fallback)
-}
-
 // under joins name to dir, unless there is no dir.
 func under(dir, name string) string {
 	if dir == "" {

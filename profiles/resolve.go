@@ -29,6 +29,11 @@ type Call struct {
 // Resolve returns the sandbox that g describes on this host, and changes nothing.
 // What must first be made, such as a cache, is left to the Spec's Provision.
 func Resolve(g Grant, call Call) (_ nsjail.Spec, err error) {
+	if g.with != nil {
+		if g, err = Include(g, ""); err != nil {
+			return nsjail.Spec{}, err
+		}
+	}
 	s := cmp.Or(g.site, &site{})
 	spec := nsjail.Spec{
 		Dir: call.Dir, Stage: call.Stage, NamedOnly: g.NamedOnly,
@@ -45,6 +50,12 @@ func Resolve(g Grant, call Call) (_ nsjail.Spec, err error) {
 		return nsjail.Spec{}, err
 	}
 	if err := g.addFilter(&spec); err != nil {
+		return nsjail.Spec{}, err
+	}
+	if err := g.checkStoredPaths(&spec); err != nil {
+		return nsjail.Spec{}, err
+	}
+	if err := g.hideMatches(&spec, s); err != nil {
 		return nsjail.Spec{}, err
 	}
 	granter, err := s.enter(&spec, g.Cache)

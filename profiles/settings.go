@@ -42,7 +42,7 @@ func (g *granter) grantSettings(wanted needs, user toolconfig.User) {
 	for _, file := range files {
 		content += "\x00" + file.Text
 	}
-	name := "settings/" + digest(content)
+	name := "settings/" + hostpath.Digest(content)
 	dir, isSafe := under(g.cacheBase(), name), func() bool { return true }
 	if dir == "" || !isPlainPath(dir) && !canMake(dir) {
 		spare := filepath.Join(hostpath.Real(os.TempDir()), "spawnguard-settings-"+strconv.Itoa(os.Geteuid()))

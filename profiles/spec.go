@@ -29,7 +29,7 @@ func (p *Policy) Grant(command Command) Grant {
 // written returns what the policy's own keys say of command.
 func (p *Policy) written(command Command) Grant {
 	own := Grant{Programs: command.MayRun, AnyProgram: command.MayRunAny}
-	top, from := p.Grants, origin{name: cmp.Or(p.file(), p.Origin, string(p.Source))}
+	top, from := p.Grants, p.origin()
 	top.from, command.from, own.from = from, from, from
 	g := Merge(top, command.Grants, own)
 	if g.from = from; g.Net == HostNetwork {
@@ -37,6 +37,8 @@ func (p *Policy) written(command Command) Grant {
 	}
 	return g
 }
+
+func (p *Policy) origin() origin { return origin{name: cmp.Or(p.file(), p.Origin, string(p.Source))} }
 
 // Spec returns the sandbox that command runs in. It decides nothing about the
 // command's arguments or permission, and command need not be one of the

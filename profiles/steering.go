@@ -2,8 +2,14 @@ package profiles
 
 import (
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
 
+	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/nsjail"
 )
 
 // workspace returns the real paths that some command of the policy may write,
@@ -30,4 +36,44 @@ func checkNotSteered(path string, workspace []string) error {
 		return fmt.Errorf("%s goes through the symlink %s, which a command could have planted; name the real path", path, link)
 	}
 	return nil
+}
+
+// checkStoredPaths is for paths that outlast a run. A link in any repository could
+// have been planted by an earlier run there, though this one is elsewhere.
+func (g *Grant) checkStoredPaths(spec *nsjail.Spec) error {
+	for access, paths := range map[denial.Access][]string{denial.Read: spec.ReadOnly, denial.Write: spec.Writable, denial.Socket: spec.Sockets} {
+		for _, path := range paths {
+			from := g.originOf(fieldFor(access), path)
+			if !from.lenient {
+				continue
+			}
+			if _, link, _ := hostpath.Follow(path, []string{"/"}); link != "" {
+				if top := projectOf(filepath.Dir(link)); top != "" && !hostpath.Within(hostpath.Real(path), top) {
+					return fmt.Errorf("%s: %w", from.name, checkNotSteered(path, []string{top}))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// configurationPlaces are where a later start may find what to grant, whatever
+// this one found. A directory counts before it exists.
+func configurationPlaces() []string {
+	places := []string{hostpath.Config(), under(hostpath.Home(), ".config/spawnguard"), under(hostpath.Home(), ".mac-shell-mcp")}
+	for _, variable := range []string{"SPAWNGUARD_POLICY", "MAC_SHELL_MCP_CONFIG"} {
+		if path := os.Getenv(variable); filepath.IsAbs(path) && hostpath.Exists(path) {
+			places = append(places, path)
+		}
+	}
+	// People link these to a repository of dotfiles, and then work in that.
+	for _, dir := range []string{hostpath.Config(), hostpath.Config(setupsName)} {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			if entry.Type() == fs.ModeSymlink {
+				places = append(places, filepath.Join(dir, entry.Name()))
+			}
+		}
+	}
+	return slices.Compact(slices.DeleteFunc(places, func(path string) bool { return path == "" }))
 }

@@ -54,8 +54,8 @@ var toolchains = []toolchain{
 	{needs: needsJava, homes: []toolHome{{variable: "JAVA_HOME"}}},
 }
 
-func rustupHome() string { return userDir("RUSTUP_HOME", ".rustup") }
-func uvPythons() string  { return userDir("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python") }
+func rustupHome() string { return hostpath.UserDir("RUSTUP_HOME", ".rustup") }
+func uvPythons() string  { return hostpath.UserDir("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python") }
 
 // AddToolchains adds to an otherwise finished spec what git, Go, Rust, Node,
 // Python and Java need: their installations and downloaded modules read-only,
@@ -109,15 +109,11 @@ func granterInPlace(spec *nsjail.Spec, cache string) *granter {
 		dir = hostpath.Real(spec.Dir)
 	}
 	if realHome := hostpath.Real(g.home); (spec.Dir != "" || !spec.NamedOnly) && dir != "/" && !hostpath.Within(realHome, dir) {
-		g.owner.project = projectOf(dir, realHome)
+		g.owner.project = projectOf(dir)
 		g.owner.readOnly = cache == "" && (spec.NamedOnly || hostpath.WithinAny(dir, hostpath.Reals(spec.ReadOnly))) && !hostpath.WithinAny(dir, g.workspace)
 		g.workspace = append(g.workspace, cmp.Or(g.owner.project, dir))
 	}
-	for _, path := range configurationPlaces() {
-		if hostpath.WithinAny(path, g.workspace) && hostpath.Exists(path) {
-			spec.Protected = append(spec.Protected, path)
-		}
-	}
+	spec.Protected = append(spec.Protected, configurationPlaces()...)
 	return g
 }
 

@@ -58,7 +58,7 @@ $SPAWNGUARD_POLICY; mcp-shell-server's variables; mac-shell-mcp's configuration;
 	set.StringArrayVar(&f.policy.Allow, "allow", nil, "`COMMANDS`, with commas, that may read the roots")
 	set.StringArrayVar(&f.policy.AllowWrite, "allow-write", nil, "`COMMANDS` that may also write them")
 	set.StringVar(&f.policy.File, "policy", "", "a policy `FILE`, in place of the three flags above")
-	f.grant.Add(set, "require")
+	f.grant.Add(set, "with", "require")
 	set.StringSliceVar(&f.tools, "tools", nil, "the tool `SETS` to offer: guard, shell, scoped, jobs (default: the policy's)")
 	set.DurationVar(&f.guard.BackgroundTimeout, "job-timeout", 0, "how long a job may run (default: the policy's timeout)")
 	set.BoolVar(&f.guard.NoPool, "no-pool", false, "keep no sandboxes ready")

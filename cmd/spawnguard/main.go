@@ -49,6 +49,9 @@ func newRootCommand() *cobra.Command {
 		// One subcommand a line.
 		newBwrapCommand(),
 		newTraceeCommand(),
+		newSetupCommand(),
+		newAllowCommand(),
+		newTrustCommand(),
 		newPolicyCommand(),
 		newLogCommand(),
 		newWrapCommand(),

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/spawnguard/spawnguard/internal/printable"
+	"github.com/spawnguard/spawnguard/internal/jsonc"
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
@@ -80,17 +79,13 @@ func newPolicyInitCommand() *cobra.Command {
 }
 
 func starterPolicy(policy *profiles.Policy) string {
-	asJSON := func(text string) string {
-		encoded, _ := json.Marshal(text)
-		return string(encoded)
-	}
 	var roots []string
 	for _, root := range policy.Roots {
-		roots = append(roots, asJSON(root))
+		roots = append(roots, jsonc.Quote(root))
 	}
 	var commands strings.Builder
 	for _, name := range policy.CommandNames() {
-		fmt.Fprintf(&commands, "    %s: { \"effect\": %q },\n", asJSON(name), policy.Commands[name].Effect)
+		fmt.Fprintf(&commands, "    %s: { \"effect\": %q },\n", jsonc.Quote(name), policy.Commands[name].Effect)
 	}
 	return `// A spawnguard policy. Try it with: spawnguard policy explain --policy FILE -- CMD
 {
@@ -170,28 +165,6 @@ func printSummary(policy *profiles.Policy) error {
 	}
 	out.add("commands", orNone(commands)...)
 	return out.print()
-}
-
-// A listing is labelled lines of untrusted text.
-type listing struct{ text strings.Builder }
-
-func (l *listing) add(label string, lines ...string) {
-	for _, line := range lines {
-		fmt.Fprintf(&l.text, "%-12s%s\n", label, printable.Line(line))
-		label = ""
-	}
-}
-
-func (l *listing) print() error {
-	_, err := fmt.Print(l.text.String())
-	return err
-}
-
-func orNone(items []string) []string {
-	if len(items) == 0 {
-		return []string{"none"}
-	}
-	return items
 }
 
 func describeRule(command profiles.Command) string {

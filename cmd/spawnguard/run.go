@@ -27,6 +27,7 @@ failed; 126 refused or not executable; 127 not found.`
 const runExamples = `  spawnguard run -- make test
   spawnguard run --ro . -- ./untrusted-linter
   spawnguard run --hide .env --allow-host example.com -- ./fetch.sh
+  spawnguard run --with no-dotenv --explain
   spawnguard run --timeout 5s --memory 512M --report report.json -- python3 job.py
   spawnguard run --stage /tmp/try -- ./codemod.sh    # then: spawnguard diff /tmp/try`
 
@@ -37,36 +38,44 @@ func newRunCommand() *cobra.Command {
 		Short:   "Run a command in a sandbox",
 		Long:    runHelp,
 		Example: runExamples,
-		RunE: func(command *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return errors.New("no command given: spawnguard run [flags] -- CMD [ARG...]")
-			}
-			if options.suitsHeadStart() {
-				defer headstart.Begin()()
-			}
-			grant, err := options.Read()
-			if err != nil {
-				return err
-			}
-			options.call.Program = args[0]
-			if options.learn != "" {
-				return runLearning(command, grant, &options, args)
-			}
-			cmd := nsjail.Command(command.Context(), args[0], args[1:]...)
-			if options.policy != "" {
-				grant, err = options.decideByPolicy(cmd, grant)
-			} else {
-				cmd.Spec, err = profiles.Resolve(grant, options.call)
-			}
-			if err != nil {
-				return err
-			}
-			cmd.Advise = profiles.Adviser{Grant: grant, Flags: true}.Advise
-			return runConfined(cmd, options.report)
-		},
+		RunE:    options.run,
 	}
-	options.register(command.Flags())
+	options.register(command)
 	return command
+}
+
+func (o *runOptions) run(command *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		if !o.explain || o.policy != "" {
+			return errors.New("no command given: spawnguard run [flags] -- CMD [ARG...]")
+		}
+		args = []string{"true"}
+	}
+	o.call.Program = args[0]
+	adviser, err := o.gather()
+	if err != nil {
+		return err
+	}
+	if o.suitsHeadStart(&adviser.Grant) {
+		defer headstart.Begin()()
+	}
+	if o.learn != "" {
+		return runLearning(command, adviser.Grant, o, args)
+	}
+	cmd := nsjail.Command(command.Context(), args[0], args[1:]...)
+	if o.policy != "" {
+		adviser.Grant, err = o.decideByPolicy(cmd, adviser.Grant)
+	} else {
+		cmd.Spec, err = profiles.Resolve(adviser.Grant, o.call)
+	}
+	switch {
+	case err != nil:
+		return err
+	case o.explain:
+		return explainGrant(adviser.Grant, &cmd.Spec)
+	}
+	cmd.Advise = adviser.Advise
+	return runConfined(cmd, o.report)
 }
 
 // runConfined runs cmd in this process's place, and returns its status.

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/spawnguard/spawnguard/cmd/spawnguard/internal/project"
+	"github.com/spf13/cobra"
+
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
-	"github.com/spf13/pflag"
 )
 
 // runOptions are the flags of "spawnguard run".
@@ -14,6 +16,7 @@ type runOptions struct {
 	profiles.GrantFlags
 	call                  profiles.Call
 	policy, report, learn string
+	explain, noSaved      bool
 }
 
 // A nonEmpty flag keeps an unset shell variable from switching it off.
@@ -29,10 +32,12 @@ func (n nonEmpty) Set(text string) error {
 	return nil
 }
 
-func (o *runOptions) register(flags *pflag.FlagSet) {
+func (o *runOptions) register(command *cobra.Command) {
+	addGrantFlags(command, &o.GrantFlags)
+	flags := command.Flags()
 	flags.SetInterspersed(false)
-	flags.SortFlags = false
-	o.Add(flags)
+	flags.BoolVar(&o.noSaved, "no-saved", false, "leave out what was allowed or trusted for the project")
+	flags.BoolVar(&o.explain, "explain", false, "print what would be granted and why, and run nothing")
 	flags.Var(nonEmpty{&o.call.Dir}, "chdir", "use `DIR` as the working directory")
 	flags.Var(nonEmpty{&o.policy}, "policy", "decide and confine by the policy in `FILE`; other flags add to it")
 	flags.Var(nonEmpty{&o.call.Stage}, "stage", "keep writes in `DIR`, for spawnguard diff and apply")
@@ -40,9 +45,39 @@ func (o *runOptions) register(flags *pflag.FlagSet) {
 	flags.Var(nonEmpty{&o.report}, "report", "write a JSON report to `FILE`")
 }
 
-// suitsHeadStart reports that the flags alone show that a spare init would be used.
-func (o *runOptions) suitsHeadStart() bool {
-	g := &o.Grant
-	return o.policy == "" && o.learn == "" && g.Net != profiles.HostNetwork && g.Profile == "" &&
+// gather merges the flags onto their set-ups, and those onto what is saved for the
+// project. Under a policy, that is left to the policy.
+func (o *runOptions) gather() (profiles.Adviser, error) {
+	flags, err := o.Read()
+	adviser := profiles.Adviser{Grant: flags, Flags: true}
+	if err != nil || o.policy != "" {
+		return adviser, err
+	}
+	p, noProject := project.Find(o.call.Dir)
+	base := o.call.Dir
+	if noProject == nil {
+		base = p.Root
+	}
+	if adviser.Grant, err = profiles.Include(flags, base); err != nil || o.noSaved || adviser.Grant.NamedOnly || errors.Is(noProject, project.ErrNone) {
+		return adviser, o.pin(p, err)
+	} else if noProject != nil {
+		return adviser, noProject
+	}
+	saved, err := p.Grant(o.Warn)
+	adviser.Grant, adviser.Remember = profiles.Merge(saved, adviser.Grant), p.Command
+	return adviser, o.pin(p, err)
+}
+
+// pin is for every run that can write the project, whatever it gets from it.
+func (o *runOptions) pin(p *project.Project, failed error) error {
+	if failed != nil || p == nil || o.explain {
+		return failed
+	}
+	return p.Pin()
+}
+
+// suitsHeadStart reports that a spare init would be used.
+func (o *runOptions) suitsHeadStart(g *profiles.Grant) bool {
+	return o.policy == "" && o.learn == "" && !o.explain && g.Net != profiles.HostNetwork && g.Profile == "" &&
 		g.Limits.MemoryBytes == 0 && g.Limits.CPUs == 0 && g.Limits.Processes == 0 && !slices.Contains(g.Require, nsjail.Cgroup)
 }

@@ -32,7 +32,7 @@ func newTraceeCommand() *cobra.Command {
 
 // runLearning proposes a policy for a command.
 func runLearning(command *cobra.Command, grant profiles.Grant, options *runOptions, args []string) error {
-	for _, flag := range []string{"stage", "policy", "allow-exec", "env-all", "publish"} {
+	for _, flag := range []string{"stage", "policy", "allow-exec", "env-all", "publish", "explain"} {
 		if command.Flags().Changed(flag) {
 			return fmt.Errorf("--learn cannot be combined with --%s", flag)
 		}

@@ -2,9 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"os"
-	"strings"
 
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
@@ -31,8 +28,8 @@ func (o *runOptions) decideByPolicy(cmd *nsjail.Cmd, flags profiles.Grant) (none
 		say("the policy does not share the working directory, so the command starts in the empty home; choose another with --chdir")
 		cmd.Dir = ""
 	}
-	if decision.Question != "" {
-		if err := askOnTerminal(decision.Question); err != nil {
+	if decision.Question != "" && !o.explain {
+		if err := askOnTerminal(decision.Question, `the policy asks before this command runs: set its "permission" to "allow"`); err != nil {
 			return none, &statusError{statusNotExecutable, err}
 		}
 	}
@@ -40,21 +37,4 @@ func (o *runOptions) decideByPolicy(cmd *nsjail.Cmd, flags profiles.Grant) (none
 		profiles.DropCache(&cmd.Spec)
 	}
 	return policy.Grant(step.Rule), nil
-}
-
-// askOnTerminal leaves stdin alone: what is piped in is the command's, and is no
-// answer.
-func askOnTerminal(question string) error {
-	terminal, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
-	if err != nil {
-		return errors.New(`the policy asks before this command runs, and there is no terminal to ask on; set its "permission" to "allow"`)
-	}
-	defer func() { _ = terminal.Close() }()
-	var answer string
-	_, _ = fmt.Fprintf(terminal, "%s\n[y/N] ", question)
-	_, _ = fmt.Fscanln(terminal, &answer)
-	if answer = strings.ToLower(answer); answer != "y" && answer != "yes" {
-		return errors.New("not approved")
-	}
-	return nil
 }

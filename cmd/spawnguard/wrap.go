@@ -41,14 +41,17 @@ registry and a cache.`,
 			if options.Grant, err = granted.Read(); err != nil {
 				return err
 			}
+			// A fault found later would stop a server where its client hides the message.
+			if _, err := profiles.Include(options.Grant, ""); err != nil {
+				return err
+			}
 			return wrapConfig(args[0], options, write)
 		},
 	}
 	flags := command.Flags()
-	flags.SortFlags = false
 	flags.StringArrayVar(&options.Servers, "server", nil, "wrap only the server of this `NAME`")
 	flags.BoolVar(&write, "write", false, "replace the file, keeping a backup")
-	granted.Add(flags)
+	addGrantFlags(command, &granted)
 	return command
 }
 
@@ -101,6 +104,9 @@ func sayOutcome(outcome wrap.Outcome) {
 			out.add("  hidden", value)
 		case "--socket":
 			out.add("  socket", value)
+		case "--with":
+			out.add("  set-up", value)
+			hasNetwork = true // the set-up decides
 		case "--cache":
 			out.add("  cache", value)
 		case "--allow-host", "--net":

@@ -61,8 +61,10 @@ func (v *View) Rules() []plan.Rule {
 // cannot take anything out of a writable tree; the error names what needed that.
 func (v *View) HostRules(scratch string) ([]plan.Rule, error) {
 	var holes []string
-	// Protected paths stay writable here, so they must not seem to cover anything.
-	grants := slices.DeleteFunc(v.sorted(), func(grant *Grant) bool { return grant.Origin == Protected && !grant.allowed })
+	// Protected paths and absent ones stay writable here, so they must not seem to cover anything.
+	grants := slices.DeleteFunc(v.sorted(), func(grant *Grant) bool {
+		return grant.Origin == Protected && !grant.allowed || slices.Contains(v.Vacant, grant.Path)
+	})
 	for _, p := range placements(grants) {
 		switch {
 		case p.socket:

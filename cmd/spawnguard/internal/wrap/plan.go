@@ -49,7 +49,7 @@ func (s *server) flags(configPath string, options Options) (flags, notes []strin
 		place := sha256.Sum256([]byte(configPath + "\x00" + s.base))
 		g.Cache = s.name + "-" + hex.EncodeToString(place[:6])
 	}
-	if g.covers(hostpath.Real(configPath)) {
+	if whole, _ := profiles.Include(g.Grant, s.locate(".")); (&grants{Grant: whole}).covers(hostpath.Real(configPath)) {
 		// It holds other servers' secrets, and these very flags.
 		g.Hidden = append(g.Hidden, configPath)
 		g.notes = append(g.notes, "it can read the directory of this configuration: keep no backup with secrets there")
