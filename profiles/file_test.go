@@ -142,6 +142,8 @@ type schemaNode struct {
 
 func TestSchemaAndManualAreInStepWithTheReader(t *testing.T) {
 	manual, err := os.ReadFile("../docs/policy.md")
+	grants, _ := os.ReadFile("../docs/grants.md")
+	manual = append(manual, grants...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -170,7 +172,7 @@ func TestSchemaAndManualAreInStepWithTheReader(t *testing.T) {
 				node = root.Definitions[strings.TrimPrefix(node.Ref, "#/definitions/")]
 			}
 			if node.Description == "" || !strings.Contains(string(manual), "| `"+name+"` |") {
-				t.Errorf("%s lacks a description in the schema or a row in docs/policy.md", name)
+				t.Errorf("%s lacks a description in the schema or a row in the manual", name)
 			}
 			try := func(value any) error {
 				encoded, _ := json.Marshal(value)

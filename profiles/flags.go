@@ -2,6 +2,7 @@ package profiles
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -15,6 +16,9 @@ type GrantFlags struct {
 	ToSave bool
 	// Warn is told of what is accepted, but may not be what was meant.
 	Warn func(message string)
+
+	// failed waits for Read, so that a shell can complete a line with a mistake in it.
+	failed error
 }
 
 // Add defines the flags that are named, or else all.
@@ -27,7 +31,7 @@ func (f *GrantFlags) Add(set *pflag.FlagSet, only ...string) {
 		if len(only) > 0 && !slices.Contains(only, field.flag) {
 			continue
 		}
-		if flag := set.VarPF(&flagValue{field, &f.Grant, r}, field.flag, "", field.help); field.isSwitch() {
+		if flag := set.VarPF(&flagValue{field, f, r}, field.flag, "", field.help); field.isSwitch() {
 			flag.NoOptDefVal = "true"
 		}
 	}
@@ -35,6 +39,9 @@ func (f *GrantFlags) Add(set *pflag.FlagSet, only ...string) {
 
 // Read returns what the parsed flags say.
 func (f *GrantFlags) Read() (Grant, error) {
+	if f.failed != nil {
+		return Grant{}, f.failed
+	}
 	if f.Grant.Net == HostNetwork && len(f.Grant.AllowedHosts)+len(f.Grant.Publish) > 0 {
 		return Grant{}, errors.New("the host's network reaches everything: use --net host, or --allow-host and --publish, not both")
 	}
@@ -43,17 +50,21 @@ func (f *GrantFlags) Read() (Grant, error) {
 
 type flagValue struct {
 	*field
-	grant   *Grant
+	flags   *GrantFlags
 	reading *reading
 }
 
 func (v *flagValue) Set(text string) error {
-	if !v.commas || v.begin == nil {
-		return v.set(v.grant, text, v.reading)
+	items := []string{text}
+	if v.commas && v.begin != nil {
+		items = strings.Split(text, ",")
 	}
-	for item := range strings.SplitSeq(text, ",") {
-		if err := v.set(v.grant, strings.TrimSpace(item), v.reading); err != nil {
-			return err
+	for _, item := range items {
+		if v.commas {
+			item = strings.TrimSpace(item)
+		}
+		if err := v.set(&v.flags.Grant, item, v.reading); err != nil && v.flags.failed == nil {
+			v.flags.failed = fmt.Errorf("--%s %.200q: %w", v.flag, text, err)
 		}
 	}
 	return nil

@@ -151,12 +151,11 @@ func BenchmarkAddToolchains(b *testing.B) {
 	}
 }
 
-func TestUsersPolicyIsProtectedWhereItCouldBeWritten(t *testing.T) {
+func TestConfigurationIsProtectedBeforeItExists(t *testing.T) {
 	home := newHome(t)
-	create(t, home, ".config/spawnguard/policy.json {}")
-	equal(t, "from a project", withToolchains(nsjail.Spec{}).Protected, nil)
-	equal(t, "with --rw ~", withToolchains(nsjail.Spec{Writable: []string{home}}).Protected, []string{home + "/.config/spawnguard"})
-	equal(t, "under another source", load(t, Options{Allow: []string{"ls"}}).Protected, []string{home + "/.config/spawnguard"})
+	places := []string{home + "/.config/spawnguard", home + "/.mac-shell-mcp"}
+	equal(t, "with --rw ~", withToolchains(nsjail.Spec{Writable: []string{home}}).Protected, places)
+	equal(t, "under another source", load(t, Options{Allow: []string{"ls"}}).Protected, places)
 }
 
 func TestCommonDirectoriesAreNobodysToolchain(t *testing.T) {

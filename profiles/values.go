@@ -49,20 +49,19 @@ type reading struct {
 }
 
 var (
-	path       = kind[string]{spelling{schema: aText}, readPath, nil}
-	sharedPath = kind[string]{spelling{schema: aText}, readSharedPath, nil}
-	program    = kind[string]{spelling{schema: aText, commas: true}, readProgram, nil}
-	word       = kind[string]{spelling{schema: aText}, plain(nonEmpty), nil}
-	setupName  = kind[string]{spelling{schema: schema{Type: "string", Pattern: setupNamePattern}, commas: true}, plain(parseSetupName), nil}
-	variable   = kind[string]{spelling{schema: schema{Type: "string", Pattern: `^[^=\s]+(=|$)`}}, readVariable, nil}
-	host       = kind[string]{spelling{schema: schema{Type: "string", Pattern: `^[^/@,\s]+$`}, commas: true}, plain(parseHost), nil}
-	port       = kind[uint16]{spelling{schema: upTo(math.MaxUint16), commas: true}, plain(parsePort), nil}
-	yes        = kind[bool]{spelling{schema: schema{Type: "boolean"}}, plain(strconv.ParseBool), nil}
-	count      = kind[int]{spelling{schema: upTo(math.MaxInt32)}, plain(parseCount), nil}
-	size       = kind[int64]{spelling{schema: aNumeral}, plain(parseSize), formatSize}
-	cores      = kind[float64]{spelling{schema: schema{Type: "number"}}, plain(parseCPUs), nil}
-	duration   = kind[time.Duration]{spelling{schema: upTo(9e12), inMilliseconds: true}, plain(parseDuration), nil}
-	identity   = kind[*nsjail.User]{spelling{schema: aNumeral}, plain(parseUser), func(u *nsjail.User) string { return fmt.Sprintf("%d:%d", u.UID, u.GID) }}
+	path      = kind[string]{spelling{schema: aText}, readPath, nil}
+	program   = kind[string]{spelling{schema: aText, commas: true}, readProgram, nil}
+	word      = kind[string]{spelling{schema: aText}, plain(nonEmpty), nil}
+	setupName = kind[string]{spelling{schema: schema{Type: "string", Pattern: setupNamePattern}, commas: true}, plain(parseSetupName), nil}
+	variable  = kind[string]{spelling{schema: schema{Type: "string", Pattern: `^[^=\s]+(=|$)`}}, readVariable, nil}
+	host      = kind[string]{spelling{schema: schema{Type: "string", Pattern: `^[^/@,\s]+$`}, commas: true}, plain(parseHost), nil}
+	port      = kind[uint16]{spelling{schema: upTo(math.MaxUint16), commas: true}, plain(parsePort), nil}
+	yes       = kind[bool]{spelling{schema: schema{Type: "boolean"}}, plain(strconv.ParseBool), nil}
+	count     = kind[int]{spelling{schema: upTo(math.MaxInt32)}, plain(parseCount), nil}
+	size      = kind[int64]{spelling{schema: aNumeral}, plain(parseSize), formatSize}
+	cores     = kind[float64]{spelling{schema: schema{Type: "number"}}, plain(parseCPUs), nil}
+	duration  = kind[time.Duration]{spelling{schema: upTo(9e12), inMilliseconds: true}, plain(parseDuration), nil}
+	identity  = kind[*nsjail.User]{spelling{schema: aNumeral}, plain(parseUser), func(u *nsjail.User) string { return fmt.Sprintf("%d:%d", u.UID, u.GID) }}
 )
 
 // plain is for a value that means the same wherever it is written.
@@ -108,12 +107,18 @@ func readPath(text string, r *reading) (string, error) {
 	return path, nil
 }
 
-func readSharedPath(text string, r *reading) (string, error) {
-	path, err := readPath(text, r)
-	if r.shared != nil {
-		r.shared(path)
-	}
-	return path, err
+// shared is a path that the command gets to see.
+func shared(as string) kind[string] {
+	return kind[string]{path.spelling, func(text string, r *reading) (string, error) {
+		if text == "" {
+			return "", fmt.Errorf("a %s path cannot be empty", as)
+		}
+		path, err := readPath(text, r)
+		if r.shared != nil {
+			r.shared(path)
+		}
+		return path, err
+	}, nil}
 }
 
 // readProgram keeps a name, and makes a path absolute.

@@ -10,7 +10,7 @@ func TestOnlyRepeatableFlagsAreCompletedAgain(t *testing.T) {
 		var offered strings.Builder
 		root := newRootCommand()
 		root.SetOut(&offered)
-		root.SetArgs([]string{"__complete", "run", flag, ".", "--"})
+		root.SetArgs([]string{"__complete", "run", flag, "x", "--"})
 		if err := root.Execute(); err != nil || strings.Contains(offered.String(), flag+"\t") != again {
 			t.Errorf("%s: %v\n%s", flag, err, &offered)
 		}

@@ -48,6 +48,21 @@ func (s *shell) want(status int, args []string, texts ...string) testbed.Result 
 	return result
 }
 
+// sh runs a line as the user would type it, and must succeed.
+func (s *shell) sh(line string) string {
+	s.Helper()
+	cmd := s.command()
+	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-ec", `PATH="$PATH:${0%/*}"; ` + line, cmd.Path}
+	result := testbed.Run(s, cmd)
+	if result.Status != 0 {
+		s.Fatalf("%s: %+v", line, result)
+	}
+	return result.Stdout + result.Stderr
+}
+
+// in returns the shell in another directory of the home.
+func (s *shell) in(dir string) *shell { return &shell{s.T, s.home, s.home + "/" + dir} }
+
 func (s *shell) read(name string) string {
 	data, _ := os.ReadFile(filepath.Join(s.home, name))
 	return string(data)

@@ -197,7 +197,7 @@ func TestBadInputGetsOneLine(t *testing.T) {
 		{"--ro absent true", "absent", 125},
 		{"--rw absent true", "absent", 125},
 		{"--hide absent true", "absent", 125},
-		{"--ro= true", "--ro", 125},
+		{"--ro= true", "read-only path", 125},
 		{"--ro planted true", "symbolic link", 125},
 		{"--socket plain true", "not a socket", 125},
 		{"--chdir absent true", "absent", 125},
