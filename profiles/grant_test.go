@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
 	"strconv"
@@ -55,7 +56,10 @@ func samples(home string) map[string][]sample {
 
 func TestEverySpellingResolvesToTheSameSpec(t *testing.T) {
 	home := newHome(t)
-	create(t, home, "a/d/", "a/x.key", "b c/", "app/y.key", "app/.env", "filter.json {}")
+	create(t, home, "a/d/", "a/x.key", "app/y.key", "app/.env", "filter.json {}")
+	if err := os.Mkdir(home+"/b c", 0o700); err != nil {
+		t.Fatal(err)
+	}
 	filters.Store("{}", seccomp.Filter("compiled")) // this build may have no libseccomp
 	t.Cleanup(filters.Clear)
 	_ = flag.Set("rapid.seed", "1")

@@ -11,6 +11,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/spawnguard/spawnguard/profiles"
+	"github.com/spf13/pflag"
 )
 
 const module = "github.com/spawnguard/spawnguard/"
@@ -55,7 +58,12 @@ func TestImportsPointDown(t *testing.T) {
 }
 
 func TestTheRunnerNamesNoFlagOrKey(t *testing.T) {
-	named := regexp.MustCompile(`(^|[^-\w])--[a-z]{2}|policy key|"(readOnly|mayRun|allowedHosts)\\?"`)
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	new(profiles.GrantFlags).Add(flags)
+	names := []string{"policy", "stage", "learn", "report", "chdir"}
+	flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+	// A literal that is only a flag is an argument for another program.
+	named := regexp.MustCompile(`[ (]--(` + strings.Join(names, "|") + `)\b|policy key|"(readOnly|mayRun|allowedHosts)\\?"`)
 	eachSourceFile(t, func(name string, file *ast.File) {
 		// Standing in for bubblewrap is a front end, with that program's options.
 		if !strings.HasPrefix(name, "nsjail/") || strings.Contains(name, "bwrap") {

@@ -13,7 +13,7 @@ func TestPastingAHintCuresTheCommand(t *testing.T) {
 	t.Cleanup(server.Close)
 	for name, c := range map[string]struct{ before, run string }{
 		"read":         {"", "cat ../other/file"},
-		"an odd name":  {`echo >"../other/it's \$(a) b"`, "sh -c 'cat \"$0\"' ../other/it*"},
+		"an odd name":  {`echo >"../other/it; \$(a) b"`, "sh -c 'cat \"$0\"' ../other/it*"},
 		"write":        {"git init -q; mkdir sub", "--chdir sub touch ../made"},
 		"protected":    {"git init -q", "touch .git/hooks/x"},
 		"host":         {"", "--allow-host example.com curl -fsS --noproxy '' " + server.URL},

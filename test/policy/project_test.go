@@ -55,9 +55,11 @@ func TestAProjectsFileNeedsTrust(t *testing.T) {
 	s.peek(0, "", "outside")
 	s.peek(1, "--no-saved")
 
-	// A command can end the trust, and must gain nothing by it.
+	s.want(1, words("run rm .spawnguard.json"))
+
+	// What ends the trust, such as a pull, must uncover nothing.
 	for _, change := range []string{"echo >>.spawnguard.json", "rm .spawnguard.json", "mkfifo .spawnguard.json"} {
-		s.want(0, []string{"run", "sh", "-c", change})
+		s.sh(change)
 		s.peek(1, "")
 		s.want(1, words("run cat file"), "hidden")
 	}
@@ -92,7 +94,7 @@ func TestNoConfinedCommandCanSave(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newShell(t, `{"allowedRoots":["app"],"writable":["~"],"commands":{"sh":{"effect":"write","mayRun":"any"}}}`)
 			s.sh(c.before + "\n")
-			const stored = "find -L ~/.config ~/.mac-shell-mcp -type f -exec cksum {} + 2>/dev/null; true"
+			const stored = "find -L ~/.config ~/.mac-shell-mcp -type f -exec cksum {} + 2>/dev/null || true"
 			before := s.sh(stored)
 			for _, flags := range []string{"", "--rw ~", "--rw ~ --named-only", "--policy ../p.json"} {
 				s.sh("spawnguard run " + flags + " sh -c 'echo ran; " + c.attack + "' | grep ran")
@@ -119,7 +121,6 @@ func TestRearrangingWinsNoOtherProjectsGrants(t *testing.T) {
 		"a copy of its file":        {"mine", "", `echo '{"readOnly":["../other"]}' >.spawnguard.json`, ""},
 		"a link for --chdir":        {"mine", "git init -q; mkdir sub", "rmdir sub; ln -s ../app sub", "--ro ../app --chdir sub"},
 		"dropping its own manifest": {"app/vendor/mine", "touch package.json", "rm package.json", ""},
-		"dropping its own file":     {"app/vendor/mine", "echo {} >.spawnguard.json", "rm .spawnguard.json", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newShell(t, "")

@@ -28,8 +28,8 @@ type record struct {
 	Grant    json.RawMessage `json:"grant,omitempty"`
 	// Trusted is the digest of the project's file as the user saw it.
 	Trusted string `json:"trusted,omitempty"`
-	// TrustedHidden is what that file hid. It outlasts the trust, which any command
-	// in the project can end.
+	// TrustedHidden is what that file hid. It outlasts the trust, which a mere
+	// pull can end.
 	TrustedHidden json.RawMessage `json:"trustedHidden,omitempty"`
 }
 
