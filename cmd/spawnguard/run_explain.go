@@ -66,7 +66,9 @@ func explainGrant(grant profiles.Grant, spec *nsjail.Spec) error {
 	if spec.PreferredLimits == (nsjail.Limits{}) {
 		add(byDefault, "no limits")
 	} else {
-		add("the tightest of the limits above, and a policy's own", strings.Split(describeLimits(spec.PreferredLimits), ", ")...)
+		for limit := range strings.SplitSeq(describeLimits(spec.PreferredLimits), ", ") {
+			add("the tightest limit", "at most "+limit)
+		}
 	}
 	return printTable(rows)
 }

@@ -77,7 +77,7 @@ func TestHiddenGlobs(t *testing.T) {
 }
 
 func TestExplainingCreatesNothing(t *testing.T) {
-	s := newShell(t, `{"allowedRoots":["app"],"commands":{"go":{"effect":"write"},"touch":{"effect":"write"}}}`)
+	s := newShell(t, `{"allowedRoots":["app"],"commands":{"make":{"effect":"write"},"touch":{"effect":"write"}}}`)
 	s.sh(`git init -q; printf '[user]\nname = A\n' >~/.gitconfig; touch .env; echo '{"publish":[8080]}' >.spawnguard.json
 		spawnguard trust --yes; spawnguard allow --ro ../other; spawnguard setup save mine --env KEY=hunter2 --rw ../gone
 		mkdir -p ~/.cache/spawnguard/projects/stale; ln -s /nonexistent ~/.cache/spawnguard/projects/stale/project`)
@@ -93,11 +93,11 @@ func TestExplainingCreatesNothing(t *testing.T) {
 	}
 	s.want(0, words("run --explain --rw .."), "never write ~/.mac-shell-mcp")
 	s.want(0, words("run --explain --policy ../p.json touch made"), "the policy's roots")
-	s.want(0, words("policy explain --policy ../p.json go version"), "cache ")
+	s.want(0, words("policy explain --policy ../p.json make"), "cache ")
 	if after := s.sh("find ~ | sort"); after != before {
 		t.Errorf("before:\n%s\nafter:\n%s", before, after)
 	}
-	s.sh("spawnguard run --policy ../p.json go version; test -d ~/.cache/spawnguard/projects/app-*/write")
+	s.sh("spawnguard run --policy ../p.json make --version; test -d ~/.cache/spawnguard/projects/app-*/write")
 }
 
 func TestAMissingProgramIsTheSameErrorUnderAPolicy(t *testing.T) {

@@ -112,3 +112,24 @@ func TestFilesystemServerServesOnlyTheGrantedDirectory(t *testing.T) {
 		t.Errorf("wrapped twice: %+v\n%s", again, d.read(d.config))
 	}
 }
+
+func TestAWrappedServerFollowsItsSetup(t *testing.T) {
+	script := here(t, "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js")
+	d := newDesk(t, fmt.Sprintf(`{"command": "node", "args": [%q, "/"]}`, script))
+	notes, launcher := d.home+"/notes", testbed.Program("spawnguard")
+	testbed.WriteFile(t, notes+"/today.txt", "buy milk", 0o644)
+	testbed.WriteFile(t, notes+"/old/a.key", "private", 0o644)
+	calls := []call{
+		{"read_text_file", map[string]string{"path": notes + "/today.txt"}},
+		{"read_text_file", map[string]string{"path": notes + "/old/a.key"}},
+	}
+	d.run(launcher, "setup", "save", "notes", "--ro", notes)
+	d.wrap("--with", "notes", "--write")
+	if got := d.call(calls...); got[0].Text != "buy milk" || got[1].Text != "private" {
+		t.Fatalf("wrapped: %+v", got)
+	}
+	d.run(launcher, "setup", "save", "notes", "--ro", notes, "--hide", "**/*.key")
+	if got := d.call(calls...); got[0].Text != "buy milk" || !got[1].Failed {
+		t.Errorf("after the set-up changed: %+v", got)
+	}
+}
