@@ -24,8 +24,8 @@ func TestTheServersHintsWork(t *testing.T) {
 				if withPolicy {
 					whole := maps.Clone(keys)
 					whole["commands"] = mcptest.Object{"sh": mcptest.Object{}, "cat": mcptest.Object{}}
-					place = site.Policy(t, whole)
-					args = []string{"--policy", place}
+					args = []string{site.Policy(t, whole)}
+					place = strings.TrimPrefix(args[0], "--policy=")
 				}
 				got := connect(t, site.Server(args...)).call("execute_command", command("sh", "-c", script))
 				if !got.IsError && got.Fields().ExitCode == 0 && attempt > 0 {
