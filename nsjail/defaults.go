@@ -1,6 +1,7 @@
 package nsjail
 
 import (
+	"github.com/spawnguard/spawnguard/nsjail/internal/proxy"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 	"golang.org/x/sys/unix"
 )
@@ -20,6 +21,9 @@ type Defaults struct {
 
 // Defaults looks at the host as a start would, and changes nothing.
 func (spec *Spec) Defaults() (d Defaults, err error) {
+	if _, err := proxy.New(spec.AllowHosts, nil); err != nil && len(spec.AllowHosts) > 0 {
+		return d, err
+	}
 	cwd, _ := unix.Getwd()
 	v, err := view.Resolve(&newLayout(spec, cwd, "").view, canDisownEtc)
 	if err != nil {

@@ -125,7 +125,7 @@ func (a Adviser) where(g *Grant, f *field, text string) string {
 func (a Adviser) makeWritable(path string) string {
 	g, readOnly := &a.Grant, fieldFor(denial.Read)
 	for _, named := range g.ReadOnly {
-		if hostpath.Real(named) == path {
+		if hostpath.Real(named) == path && (!g.originOf(readOnly, named).lenient || slices.Contains(g.Writable, named) || !a.Flags) {
 			return "take " + printable.Word(named) + " out of " + a.where(g, readOnly, named) + ", and " + a.add(fieldFor(denial.Write), named, false)
 		}
 	}
@@ -138,15 +138,22 @@ func (a Adviser) makeWritable(path string) string {
 func (a Adviser) unhide(f *field, path string) string {
 	for _, named := range a.Grant.Hidden {
 		if hostpath.Real(named) == path {
-			return "take " + printable.Word(named) + " out of " + a.where(&a.Grant, f, named)
+			return a.withdraw(f, named)
 		}
 	}
 	for _, glob := range a.Grant.globs {
 		if matches, _ := search([]string{glob}, []string{cmp.Or(hostpath.Repository(path), filepath.Dir(path))}); slices.Contains(hostpath.Reals(matches), path) || len(a.Grant.globs) == 1 {
-			return "take " + printable.Word(glob) + " out of " + a.where(&a.Grant, f, glob)
+			return a.withdraw(f, glob)
 		}
 	}
 	return ""
+}
+
+func (a Adviser) withdraw(f *field, text string) string {
+	if a.Remember != "" && a.Grant.originOf(f, text).name == a.Remember {
+		return fmt.Sprintf("allow it for this project with: %s --forget --%s %s", a.Remember, f.flag, printable.Word(text))
+	}
+	return "take " + printable.Word(text) + " out of " + a.where(&a.Grant, f, text)
 }
 
 // raise names each setting that holds a limit where it is.

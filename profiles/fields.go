@@ -53,7 +53,7 @@ var fields = sync.OnceValue(func() []*field {
 
 		{"allow-exec", "mayRun", denial.Execute, list(program, func(g *Grant) *[]string { return &g.Programs }),
 			"let descendants execute only the command and each `PROGRAM`"},
-		{"seccomp-profile", "seccompProfile", denial.Filter, one(path, func(g *Grant) *string { return &g.SeccompProfile }),
+		{"seccomp-profile", "seccompProfile", denial.Filter, one(neededFile, func(g *Grant) *string { return &g.SeccompProfile }),
 			"filter system calls by the Docker or OCI profile in `FILE`"},
 		{"require", "require", denial.Fallback, list(choice(nsjail.Namespaces, nsjail.Seccomp, nsjail.Landlock, nsjail.Cgroup), func(g *Grant) *[]nsjail.Layer { return &g.Require }),
 			"fail without each `LAYER`: namespaces, seccomp, landlock, cgroup"},

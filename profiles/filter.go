@@ -23,11 +23,12 @@ func (g *Grant) addFilter(spec *nsjail.Spec) (err error) {
 	if g.SeccompProfile == "" {
 		return nil
 	}
+	from := g.originOf(fieldFor(denial.Filter), g.SeccompProfile)
 	if spec.Seccomp, err = readFilter(g.SeccompProfile); err != nil {
-		return fmt.Errorf("seccomp profile %s: %w", g.SeccompProfile, err)
+		return fmt.Errorf("%sseccomp profile %s: %w", from.prefix(), g.SeccompProfile, err)
 	}
 	// It is read again for each command, which must not choose the next one's.
-	if g.originOf(fieldFor(denial.Filter), g.SeccompProfile).name != "" {
+	if from.name != "" {
 		spec.Protected = append(spec.Protected, g.SeccompProfile)
 	}
 	return nil

@@ -45,6 +45,7 @@ func (f *GrantFlags) Read() (Grant, error) {
 	if f.Grant.Net == HostNetwork && len(f.Grant.AllowedHosts)+len(f.Grant.Publish) > 0 {
 		return Grant{}, errors.New("the host's network reaches everything: use --net host, or --allow-host and --publish, not both")
 	}
+	f.Grant.from.lenient = f.ToSave
 	return f.Grant, nil
 }
 

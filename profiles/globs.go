@@ -64,8 +64,8 @@ func readGlob(text string, r *reading) (string, error) {
 	if hostpath.Present(glob) && !slices.Contains(steps, anyDepth) {
 		return "", warnOfTwoMeanings(glob, r)
 	}
-	for _, step := range steps {
-		if !doublestar.ValidatePattern(step) {
+	for name := glob; !hostpath.Present(name); name = filepath.Dir(name) {
+		if !doublestar.ValidatePattern(filepath.Base(name)) {
 			return "", fmt.Errorf("%.200q is neither a path that exists nor a valid glob", text)
 		}
 	}
@@ -161,13 +161,17 @@ func (s *searcher) visit(dir string, wanted []remainder) {
 		case matched:
 			path := filepath.Join(dir, entry.Name())
 			// To hide a link is to hide its target, and one to a directory could lead anywhere.
-			if entry.Type() != fs.ModeSymlink || hostpath.Exists(path) && !hostpath.IsDir(path) && !hostpath.IsKernel(hostpath.Real(path)) {
+			if entry.Type() != fs.ModeSymlink || mayHoldSecret(hostpath.Real(path)) {
 				s.matches = append(s.matches, path)
 			}
 		case deeper != nil:
 			s.visit(filepath.Join(dir, entry.Name()), deeper)
 		}
 	}
+}
+
+func mayHoldSecret(file string) bool {
+	return hostpath.Exists(file) && !hostpath.IsDir(file) && !hostpath.IsKernel(file) && !hostpath.IsInstalled(file)
 }
 
 // advance says whether an entry completes a glob, and else what to look for in it.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/spawnguard/spawnguard/internal/denial"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 
@@ -85,11 +87,20 @@ type origin struct {
 	lenient bool
 }
 
+// prefix starts a message about something that was written there.
+func (o origin) prefix() string {
+	if o.name == "" {
+		return ""
+	}
+	return o.name + ": "
+}
+
 // Merge joins grants, of which the later have the last word. Lists add up, and a
-// single value replaces an earlier one, with three exceptions:
+// single value replaces an earlier one, with these exceptions:
 //   - Naming a network withdraws the earlier hosts, and naming a host or a port
 //     withdraws the host's network.
 //   - A list of programs replaces a policy's.
+//   - A path that was saved as read-only can be made writable.
 //   - A policy's limits can only be tightened.
 func Merge(grants ...Grant) (merged Grant) {
 	for _, g := range grants {
@@ -104,6 +115,9 @@ func Merge(grants ...Grant) (merged Grant) {
 		if g.AnyProgram || g.Programs != nil && (merged.AnyProgram || merged.site != nil) {
 			merged.Programs, merged.AnyProgram = nil, g.AnyProgram
 		}
+		merged.ReadOnly = slices.DeleteFunc(merged.ReadOnly, func(path string) bool {
+			return slices.Contains(g.Writable, path) && merged.originOf(fieldFor(denial.Read), path).lenient
+		})
 		for _, f := range fields() {
 			f.merge(&merged, &g)
 		}
@@ -114,9 +128,18 @@ func Merge(grants ...Grant) (merged Grant) {
 	return merged
 }
 
-// OnlyHidden returns what g hides, and nothing else that it says.
-func OnlyHidden(g Grant) Grant {
-	return Grant{Hidden: g.Hidden, globs: g.globs, from: g.from, parts: g.parts}
+// Restrictions returns only what g takes away from a command that works in dir.
+func Restrictions(g Grant, dir string) Grant {
+	kept := Grant{
+		Hidden: g.Hidden, globs: g.globs, Programs: g.Programs,
+		Profile: g.Profile, Limits: g.Limits, Require: g.Require, from: g.from, parts: g.parts,
+	}
+	for _, path := range g.ReadOnly {
+		if hostpath.Within(path, dir) {
+			kept.ReadOnly = append(kept.ReadOnly, path)
+		}
+	}
+	return kept
 }
 
 // originOf returns where a value of the field was last written.

@@ -33,23 +33,23 @@ func (p *Policy) workspace() []string {
 // elsewhere: whoever can write there would choose what is granted.
 func checkNotSteered(path string, workspace []string) error {
 	if _, link, _ := hostpath.Follow(path, workspace); link != "" {
-		return fmt.Errorf("%s goes through the symlink %s, which a command could have planted; name the real path", path, link)
+		return steeringError(path, link)
 	}
 	return nil
 }
 
-// checkStoredPaths is for paths that outlast a run. A link in any repository could
-// have been planted by an earlier run there, though this one is elsewhere.
+func steeringError(path, link string) error {
+	return fmt.Errorf("%s goes through the symlink %s, which a command could have planted; name the real path", path, link)
+}
+
+// checkStoredPaths is for paths that outlast a run. Any earlier run, in this project
+// or another, could have planted a link on the way to one.
 func (g *Grant) checkStoredPaths(spec *nsjail.Spec) error {
 	for access, paths := range map[denial.Access][]string{denial.Read: spec.ReadOnly, denial.Write: spec.Writable, denial.Socket: spec.Sockets} {
 		for _, path := range paths {
-			from := g.originOf(fieldFor(access), path)
-			if !from.lenient {
-				continue
-			}
-			if _, link, _ := hostpath.Follow(path, []string{"/"}); link != "" {
-				if top := projectOf(filepath.Dir(link)); top != "" && !hostpath.Within(hostpath.Real(path), top) {
-					return fmt.Errorf("%s: %w", from.name, checkNotSteered(path, []string{top}))
+			if from := g.originOf(fieldFor(access), path); from.lenient {
+				if link := hostpath.PlantedLink(path); link != "" {
+					return fmt.Errorf("%s%w, %s", from.prefix(), steeringError(path, link), hostpath.Real(path))
 				}
 			}
 		}

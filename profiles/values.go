@@ -107,6 +107,11 @@ func readPath(text string, r *reading) (string, error) {
 	return path, nil
 }
 
+// neededFile is never passed over.
+var neededFile = kind[string]{path.spelling, func(text string, r *reading) (string, error) {
+	return readPath(text, &reading{origin: origin{lenient: r.lenient && r.base != ""}, base: r.base})
+}, nil}
+
 // shared is a path that the command gets to see.
 func shared(as string) kind[string] {
 	return kind[string]{path.spelling, func(text string, r *reading) (string, error) {

@@ -58,12 +58,12 @@ in the project get them, except under --policy, --named-only or --no-saved.`,
 }
 
 func remember(p *project.Project, grant profiles.Grant) error {
-	if _, err := profiles.Include(grant, p.Root); err != nil {
+	if err := checkUsable(grant, p.Root); err != nil {
 		return err
 	}
 	if old, _ := p.Saved(); p.IsReplaced() {
 		for _, entry := range profiles.Entries(old) {
-			if entry.Flag != "--hide" {
+			if !slices.Contains(profiles.Entries(profiles.Restrictions(old, p.Root)), entry) {
 				say("dropped, as it was for another directory of that name: %s", spell(withoutSecret(entry)))
 			}
 		}

@@ -46,8 +46,10 @@ func newRunCommand() *cobra.Command {
 
 func (o *runOptions) run(command *cobra.Command, args []string) error {
 	if len(args) == 0 {
-		if !o.explain || o.policy != "" {
+		if !o.explain {
 			return errors.New("no command given: spawnguard run [flags] -- CMD [ARG...]")
+		} else if o.policy != "" {
+			return errors.New("a policy grants by command, so name the one to explain: spawnguard run --explain --policy FILE -- CMD")
 		}
 		args = []string{"true"}
 	}

@@ -22,6 +22,9 @@ func explainGrant(grant profiles.Grant, spec *nsjail.Spec) error {
 	}
 	for _, entry := range profiles.Entries(grant) {
 		from := cmp.Or(entry.Origin, "the command line")
+		if entry == (profiles.Entry{Flag: "--net", Value: "none"}) && len(spec.AllowHosts)+len(spec.Publish) > 0 {
+			from = "the hosts and ports below"
+		}
 		if slices.Contains(slices.Concat(grant.ReadOnly, grant.Writable, grant.Hidden, grant.Sockets), entry.Value) && !hostpath.Exists(entry.Value) {
 			from += " (passed over: it does not exist)"
 		}
@@ -44,10 +47,9 @@ func explainGrant(grant profiles.Grant, spec *nsjail.Spec) error {
 	}
 	besides("the tools' cache", "write", spec.Caches, nil)
 
-	// What a launch would first make is not there to be looked at.
-	spec.Caches, spec.AllowExec = nil, nil
-	spec.ReadOnly = slices.DeleteFunc(spec.ReadOnly, func(path string) bool { return !hostpath.Exists(path) })
-	defaults, err := spec.Defaults()
+	add(`"mayRun" in a file`, unspelled(grant)...)
+
+	defaults, err := defaultsOf(*spec)
 	if err != nil {
 		return err
 	}
@@ -64,11 +66,42 @@ func explainGrant(grant profiles.Grant, spec *nsjail.Spec) error {
 		add("the policy", "execute only its commands, or this one's preset")
 	}
 	if spec.PreferredLimits == (nsjail.Limits{}) {
-		add(byDefault, "no limits")
+		add("no profile, or \"none\"", "no limits")
 	} else {
 		for limit := range strings.SplitSeq(describeLimits(spec.PreferredLimits), ", ") {
 			add("the tightest limit", "at most "+limit)
 		}
 	}
 	return printTable(rows)
+}
+
+// unspelled describes what a file can say and no flag can.
+func unspelled(grant profiles.Grant) []string {
+	switch {
+	case grant.AnyProgram:
+		return []string{"execute any program"}
+	case grant.Programs != nil && len(grant.Programs) == 0:
+		return []string{"execute only the command"}
+	}
+	return nil
+}
+
+func defaultsOf(spec nsjail.Spec) (nsjail.Defaults, error) {
+	// What a launch would first make is not there to be looked at.
+	spec.Caches, spec.AllowExec = nil, nil
+	spec.ReadOnly = slices.DeleteFunc(slices.Clone(spec.ReadOnly), func(path string) bool { return !hostpath.Exists(path) })
+	return spec.Defaults()
+}
+
+// checkUsable finds, before a grant is saved, what would fail each run in dir.
+func checkUsable(grant profiles.Grant, dir string) error {
+	grant, err := profiles.Include(grant, dir)
+	if err != nil {
+		return err
+	}
+	spec, err := profiles.Resolve(grant, profiles.Call{Program: "true", Dir: dir})
+	if err == nil {
+		_, err = defaultsOf(spec)
+	}
+	return err
 }

@@ -47,33 +47,34 @@ func (o *runOptions) register(command *cobra.Command) {
 
 // gather merges the flags onto their set-ups, and those onto what is saved for the
 // project. Under a policy, that is left to the policy.
-func (o *runOptions) gather() (profiles.Adviser, error) {
-	flags, err := o.Read()
-	adviser := profiles.Adviser{Grant: flags, Flags: true}
-	if err != nil || o.policy != "" {
+func (o *runOptions) gather() (adviser profiles.Adviser, err error) {
+	adviser.Flags = true
+	if adviser.Grant, err = o.Read(); err != nil {
 		return adviser, err
 	}
 	p, noProject := project.Find(o.call.Dir)
-	base := o.call.Dir
-	if noProject == nil {
-		base = p.Root
+	// Every run that can write the project pins it, whatever it gets from it.
+	if noProject == nil && !o.explain {
+		if err := p.Pin(); err != nil {
+			return adviser, err
+		}
 	}
-	if adviser.Grant, err = profiles.Include(flags, base); err != nil || o.noSaved || adviser.Grant.NamedOnly || errors.Is(noProject, project.ErrNone) {
-		return adviser, o.pin(p, err)
+	switch {
+	case o.policy != "":
+		return adviser, nil
+	case noProject == nil:
+		adviser.Grant, err = p.Include(adviser.Grant)
+	default:
+		adviser.Grant, err = profiles.Include(adviser.Grant, o.call.Dir)
+	}
+	if err != nil || o.noSaved || adviser.Grant.NamedOnly || errors.Is(noProject, project.ErrNone) {
+		return adviser, err
 	} else if noProject != nil {
 		return adviser, noProject
 	}
 	saved, err := p.Grant(o.Warn)
 	adviser.Grant, adviser.Remember = profiles.Merge(saved, adviser.Grant), p.Command
-	return adviser, o.pin(p, err)
-}
-
-// pin is for every run that can write the project, whatever it gets from it.
-func (o *runOptions) pin(p *project.Project, failed error) error {
-	if failed != nil || p == nil || o.explain {
-		return failed
-	}
-	return p.Pin()
+	return adviser, err
 }
 
 // suitsHeadStart reports that a spare init would be used.

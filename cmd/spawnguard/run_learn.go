@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -35,6 +36,15 @@ func runLearning(command *cobra.Command, grant profiles.Grant, options *runOptio
 	for _, flag := range []string{"stage", "policy", "allow-exec", "env-all", "publish", "explain"} {
 		if command.Flags().Changed(flag) {
 			return fmt.Errorf("--learn cannot be combined with --%s", flag)
+		}
+	}
+	for _, entry := range profiles.Entries(grant) {
+		switch {
+		case entry.Origin == "":
+		case slices.Contains([]string{"--allow-exec", "--env-all", "--publish"}, entry.Flag):
+			return fmt.Errorf("--learn cannot be combined with %s, which is from %s; --no-saved leaves out the project's grants", entry.Flag, entry.Origin)
+		case entry != withoutSecret(entry):
+			return fmt.Errorf("--learn would write the value of %s, from %s, into the policy; --no-saved leaves out the project's grants", spell(withoutSecret(entry)), entry.Origin)
 		}
 	}
 	if _, err := os.Lstat(options.learn); !errors.Is(err, fs.ErrNotExist) {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/profiles"
 	"github.com/spf13/cobra"
@@ -76,6 +77,14 @@ func newSetupSaveCommand() *cobra.Command {
 			}
 			if profiles.Entries(grant) == nil {
 				return errors.New("give the flags to save, such as: spawnguard setup save notes --ro ~/notes")
+			}
+			if err := checkUsable(grant, ""); err != nil {
+				return err
+			}
+			for _, entry := range profiles.Entries(grant) {
+				if entry.Flag == "--hide" && hostpath.Within(entry.Value, hostpath.Real(".")) {
+					say("%s applies to this directory alone; for every project, start it with **/", spell(entry))
+				}
 			}
 			old, _ := profiles.FindSetup(args[0])
 			setup, err := profiles.SaveSetup(args[0], grant)

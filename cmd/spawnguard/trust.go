@@ -56,8 +56,8 @@ func trust(p *project.Project, yes bool) error {
 		}
 		rows = append(rows, []string{row})
 	}
-	if offer.Grant.AnyProgram {
-		rows = append(rows, []string{"  leave to run any program"})
+	for _, line := range unspelled(offer.Grant) {
+		rows = append(rows, []string{"  " + line})
 	}
 	if len(rows) == 1 {
 		rows = append(rows, []string{"  nothing"})

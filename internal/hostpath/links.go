@@ -33,6 +33,26 @@ func Reals(paths []string) []string {
 // Follow resolves the absolute path, but stops at a symlink that lies in one of
 // the untrusted directories and returns that instead.
 func Follow(path string, untrusted []string) (resolved, link string, err error) {
+	return followUntil(path, func(link string) bool { return WithinAny(link, untrusted) })
+}
+
+// PlantedLink returns the first symlink on the way to path that some earlier
+// command, which could write the directory that holds it, may have made.
+func PlantedLink(path string) string {
+	_, link, _ := followUntil(path, func(link string) bool {
+		dir := filepath.Dir(link)
+		return IsPublic(dir) || !HoldsHome(dir) && !IsCommonGround(dir) && !IsSystem(dir) && mayBeChanged(dir)
+	})
+	return link
+}
+
+// mayBeChanged counts a directory that its owner has locked, and can unlock.
+func mayBeChanged(dir string) bool {
+	var stat unix.Stat_t
+	return unix.Access(dir, unix.W_OK) == nil || unix.Stat(dir, &stat) != nil || int(stat.Uid) == os.Geteuid()
+}
+
+func followUntil(path string, stops func(link string) bool) (resolved, link string, err error) {
 	if !filepath.IsAbs(path) {
 		return "", "", unix.ENOENT
 	}
@@ -58,7 +78,7 @@ func Follow(path string, untrusted []string) (resolved, link string, err error) 
 			resolved = next
 			continue
 		}
-		if WithinAny(next, untrusted) {
+		if stops(next) {
 			return "", next, nil
 		}
 		if links++; links > MaxLinks {

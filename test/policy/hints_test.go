@@ -12,12 +12,14 @@ func TestPastingAHintCuresTheCommand(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("served")) }))
 	t.Cleanup(server.Close)
 	for name, c := range map[string]struct{ before, run string }{
-		"read":         {"", "cat ../other/file"},
-		"an odd name":  {`echo >"../other/it; \$(a) b"`, "sh -c 'cat \"$0\"' ../other/it*"},
-		"write":        {"git init -q; mkdir sub", "--chdir sub touch ../made"},
-		"protected":    {"git init -q", "touch .git/hooks/x"},
-		"host":         {"", "--allow-host example.com curl -fsS --noproxy '' " + server.URL},
-		"a saved list": {"spawnguard allow --allow-exec ls", "sh -c '/bin/cat file'"},
+		"read":            {"", "cat ../other/file"},
+		"an odd name":     {`echo >"../other/it; \$(a) b"`, "sh -c 'cat \"$0\"' ../other/it*"},
+		"write":           {"git init -q; mkdir sub", "--chdir sub touch ../made"},
+		"protected":       {"git init -q", "touch .git/hooks/x"},
+		"host":            {"", "--allow-host example.com curl -fsS --noproxy '' " + server.URL},
+		"saved read-only": {"spawnguard allow --ro ../other", "touch ../other/file"},
+		"saved as hidden": {"spawnguard allow --hide '**/file'", "cat file"},
+		"a saved list":    {"spawnguard allow --allow-exec ls", "sh -c '/bin/cat file'"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newShell(t, "")

@@ -86,8 +86,8 @@ func TestNoConfinedCommandCanSave(t *testing.T) {
 		"a link in its place":  {"", "mkdir -p ~/mine && ln -sT ~/mine ~/.config && " + plant},
 		"a linked directory":   {"mkdir ~/app/dot; ln -s app/dot ~/.config", plant},
 		"a linked set-up":      {"mkdir -p ~/.config/spawnguard/setups; touch x; ln -s ~/app/x ~/.config/spawnguard/setups/x.json", "echo {} >x"},
-		"setup save":           {"", "spawnguard setup save x --rw /"},
-		"allow":                {"", "spawnguard allow --rw /"},
+		"setup save":           {"", "spawnguard setup save x --rw /usr"},
+		"allow":                {"", "spawnguard allow --rw /usr"},
 		"trust":                {"echo {} >.spawnguard.json", "spawnguard trust --yes"},
 		"another server's":     {"", "mkdir -p ~/.mac-shell-mcp && echo {} >~/.mac-shell-mcp/config.json"},
 	} {
@@ -146,16 +146,64 @@ func TestADirectoryMovedToAProjectsPlaceGetsNothing(t *testing.T) {
 	s.in("src/rich").peek(1, "")
 }
 
-func TestANewProjectInsideUncoversNothing(t *testing.T) {
-	s := newShell(t, "")
-	s.sh("git init -q; mkdir sub; echo secret >sub/.env; spawnguard allow --with no-dotenv; spawnguard run touch sub/.spawnguard.json")
-	s.in("app/sub").want(1, words("run cat .env"), "hidden")
-	s.in("app/sub").want(0, words("run --no-saved cat .env"), "secret")
+func TestANewProjectInsideShedsNoRestriction(t *testing.T) {
+	for _, marker := range []string{"touch sub/.spawnguard.json", "git init -q sub"} {
+		t.Run(marker, func(t *testing.T) {
+			s := newShell(t, "")
+			s.sh(`git init -q; mkdir -p sub/docs; echo secret | tee sub/.env sub/key; spawnguard allow --with no-dotenv --ro sub/docs --fds 77
+				mkdir ~/.config/spawnguard/setups; echo '{"hidden":["sub/key"]}' >~/.config/spawnguard/setups/key.json; ` + marker)
+			sub := s.in("app/sub")
+			sub.want(1, words("run cat .env"), "hidden")
+			sub.want(1, words("run --with key cat key"), "hidden")
+			sub.want(1, words("run touch docs/x"))
+			sub.want(0, []string{"run", "sh", "-c", "ulimit -n"}, "77")
+			sub.want(0, []string{"run", "--no-saved", "sh", "-c", "cat .env key && touch docs/x"}, "secret\nsecret")
+		})
+	}
 }
 
 func TestASavedPathCannotBeSteered(t *testing.T) {
+	for name, c := range map[string]struct{ save, plant, dir, run string }{
+		"in a repository":       {"git init -q; spawnguard allow --ro out", "ln -s ../other out", "app", "cat out/file"},
+		"outside any":           {"mkdir sub; spawnguard allow --rw out", "ln -s ../other out", "app/sub", "cat ../../other/file"},
+		"from another project":  {"spawnguard setup save out --ro out", "ln -s ../other out", "second", "--with out cat ../other/file"},
+		"in a shared directory": {"mkdir ~/shared; spawnguard allow --chdir ~/second --ro ~/shared/out", "--rw ../shared ln -s ../other ../shared/out", "second", "cat ../other/file"},
+		"into a hidden one":     {"git init -q; cp -r ~/other keys; mv keys/file keys/k; mkdir keys/p; spawnguard allow --hide keys --ro out", "ln -s keys/p out", "app", "ls keys/p"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShell(t, "")
+			s.sh("mkdir ~/second; " + c.save + "; spawnguard run " + c.plant)
+			s.in(c.dir).want(125, words("run "+c.run), "could have planted")
+		})
+	}
 	s := newShell(t, "")
-	s.sh("git init -q; mkdir ../second; spawnguard allow --ro out; spawnguard setup save out --ro out; spawnguard run ln -s ../other out")
-	s.want(125, words("run cat out/file"), "could have planted")
-	s.in("second").want(125, words("run --with out cat ../app/out/file"), "could have planted")
+	s.sh("ln -s other ~/link; spawnguard allow --ro ~/link")
+	s.peek(0, "", "outside")
+}
+
+func TestWhatNoRunCouldUseIsNotSaved(t *testing.T) {
+	s := newShell(t, "")
+	s.sh("ln -s ../other link")
+	for flags, cause := range map[string]string{
+		"--allow-host a:b:c": "a:b:c", "--socket file": "socket", "--ro link": "could have planted", "--seccomp-profile nosuch": "does not exist", "--allow-exec gti": "not found",
+	} {
+		s.want(125, words("allow "+flags), cause)
+		s.want(125, words("setup save x "+flags), cause)
+	}
+	s.want(0, words("allow --list"), "nothing is remembered")
+}
+
+func TestAProjectsPathIsNoGlob(t *testing.T) {
+	s := newShell(t, "")
+	s.sh("mkdir ~/'w[1'; cd ~/'w[1'; spawnguard allow --hide later --hide '*.key'; touch later a.key open")
+	s.in("w[1").want(1, words("run cat later"), "hidden")
+	s.in("w[1").want(1, words("run cat a.key"), "hidden")
+	s.in("w[1").want(0, words("run cat open"))
+}
+
+func TestLearningWritesNoSavedValue(t *testing.T) {
+	s := newShell(t, "")
+	s.sh("spawnguard allow --env KEY=hunter2")
+	s.want(125, words("run --learn p.json true"), "--env KEY=...", "--no-saved")
+	s.want(0, words("run --no-saved --learn p.json true"))
 }

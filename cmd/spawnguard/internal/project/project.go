@@ -30,6 +30,8 @@ type Project struct {
 	record record
 	// around are the records of the projects that this one lies in.
 	around []record
+	// outer are the roots of those projects, whether or not they have a record.
+	outer []string
 }
 
 // ErrNone means that a directory is too wide to be a project.
@@ -58,6 +60,9 @@ func Find(dir string) (*Project, error) {
 		case p.Root != "":
 			if saved.exists() {
 				p.around = append(p.around, saved)
+			}
+			if saved.exists() || isMarked(at, inRepository) {
+				p.outer = append(p.outer, at)
 			}
 		case saved.exists(), isMarked(at, inRepository) && (at == here || !hostpath.IsPublic(at)):
 			p.Root, p.record = at, saved
@@ -105,38 +110,51 @@ func realDirectory(dir string) (string, error) {
 }
 
 // Grant returns what runs in the project get: its trusted file, and then what was
-// saved. What an enclosing project hides stays hidden, or a command could uncover
-// it by making a directory look like a project.
+// saved. What an enclosing project restricts stays so, or a command could shed it
+// by making a directory look like a project.
 func (p *Project) Grant(warn func(string)) (profiles.Grant, error) {
+	offer, trusted := p.trustedOffer()
+	restricting := slices.Clone(p.around)
+	if p.IsReplaced() || !trusted {
+		restricting = slices.Insert(restricting, 0, p.record)
+	}
 	var layers []profiles.Grant
-	for _, outer := range slices.Backward(p.around) {
-		hidden, err := outer.hidden()
+	for _, r := range slices.Backward(restricting) {
+		layer, err := r.restrictions(p.Root)
 		if err != nil {
 			return profiles.Grant{}, err
 		}
-		layers = append(layers, hidden)
+		layers = append(layers, layer)
 	}
-	hidden, err := p.record.hidden()
-	if err != nil {
-		return profiles.Grant{}, err
-	}
-	layers = append(layers, hidden)
-	if p.IsReplaced() {
+	switch {
+	case p.IsReplaced():
 		warn(fmt.Sprintf("what was saved for %s was for another directory of that name, and grants nothing; see it with: %s --list", p.Root, p.Command))
 		return profiles.Merge(layers...), nil
-	}
-	if hostpath.Present(p.File()) {
-		if offer, trusted := p.trustedOffer(); !trusted {
-			warn(p.untrusted())
-		} else if layers = append(layers, offer.Grant); offer.err != nil {
-			return profiles.Grant{}, offer.err
-		}
+	case trusted && offer.err != nil:
+		return profiles.Grant{}, offer.err
+	case trusted:
+		layers = append(layers, offer.Grant)
+	case hostpath.Present(p.File()):
+		warn(p.untrusted())
 	}
 	saved, err := p.Saved()
 	if err == nil {
 		saved, err = profiles.Include(saved, p.Root)
 	}
 	return profiles.Merge(append(layers, saved)...), err
+}
+
+// Include merges g onto its set-ups, whose relative paths start at the root. For
+// the same reason as in Grant, they also restrict from each enclosing root.
+func (p *Project) Include(g profiles.Grant) (profiles.Grant, error) {
+	var layers []profiles.Grant
+	for _, root := range p.outer {
+		if outer, err := profiles.Include(g, root); err == nil {
+			layers = append(layers, profiles.Restrictions(outer, p.Root))
+		}
+	}
+	own, err := profiles.Include(g, p.Root)
+	return profiles.Merge(append(layers, own)...), err
 }
 
 // Pin keeps a project inside another apart from it for good. A command could

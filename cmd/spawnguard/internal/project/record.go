@@ -28,9 +28,9 @@ type record struct {
 	Grant    json.RawMessage `json:"grant,omitempty"`
 	// Trusted is the digest of the project's file as the user saw it.
 	Trusted string `json:"trusted,omitempty"`
-	// TrustedHidden is what that file hid. It outlasts the trust, which a mere
+	// Restrictions are what that file took away. They outlast the trust, which a mere
 	// pull can end.
-	TrustedHidden json.RawMessage `json:"trustedHidden,omitempty"`
+	Restrictions json.RawMessage `json:"restrictions,omitempty"`
 }
 
 func (r *record) exists() bool { return r.Version != 0 }
@@ -44,6 +44,11 @@ func readRecord(root string) (r record, err error) {
 	if !hostpath.Present(file) {
 		return r, nil
 	}
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("%w; delete that file to forget what was saved for %s", err, root)
+		}
+	}()
 	data, err := jsonc.ReadFile(file, maxFileMiB)
 	if err != nil {
 		return r, err
@@ -81,9 +86,9 @@ func (r *record) parse(origin string, grant json.RawMessage) (profiles.Grant, er
 	return parsed, err
 }
 
-// hidden returns all that the record hides.
-func (r *record) hidden() (profiles.Grant, error) {
-	trusted, err := r.parse(filepath.Join(r.Root, FileName), r.TrustedHidden)
+// restrictions returns all that the record takes away from a command in dir.
+func (r *record) restrictions(dir string) (profiles.Grant, error) {
+	trusted, err := r.parse(filepath.Join(r.Root, FileName), r.Restrictions)
 	if err != nil {
 		return trusted, err
 	}
@@ -91,11 +96,11 @@ func (r *record) hidden() (profiles.Grant, error) {
 	if err == nil {
 		saved, err = profiles.Include(saved, r.Root)
 	}
-	return profiles.Merge(trusted, profiles.OnlyHidden(saved)), err
+	return profiles.Restrictions(profiles.Merge(trusted, saved), dir), err
 }
 
 // update changes the record under a lock. Of one for an earlier directory, it
-// keeps only what is hidden.
+// keeps only the restrictions.
 func (p *Project) update(change func(*record) error) error {
 	file := recordFile(p.Root)
 	if file == "" {
@@ -121,7 +126,7 @@ func (p *Project) update(change func(*record) error) error {
 		if err != nil {
 			return err
 		}
-		r.Trusted, r.Grant = "", profiles.FormatGrant(profiles.OnlyHidden(saved))
+		r.Trusted, r.Grant = "", profiles.FormatGrant(profiles.Restrictions(saved, p.Root))
 	}
 	r.Version, r.Root, r.Identity = recordVersion, p.Root, identityOf(p.Root)
 	if err := change(r); err != nil {
@@ -134,9 +139,9 @@ func (p *Project) update(change func(*record) error) error {
 	return hostpath.WriteConfig(file, append(data, '\n'))
 }
 
-// Forget drops the saved grants, whether or not they can be read.
+// Forget drops the saved grants, whether or not they can be parsed.
 func (p *Project) Forget() error {
-	if p.record.Trusted == "" || p.IsReplaced() {
+	if len(p.around) == 0 && (p.record.Trusted == "" || p.IsReplaced()) {
 		if err := os.Remove(recordFile(p.Root)); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/jsonc"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -27,6 +28,9 @@ func (p *Project) File() string { return filepath.Join(p.Root, FileName) }
 
 // Offer reads the project's file.
 func (p *Project) Offer() (Offer, error) {
+	if !hostpath.Present(p.File()) {
+		return Offer{}, fmt.Errorf("there is nothing to trust: %s does not exist", p.File())
+	}
 	offer, err := p.readOffer()
 	return offer, cmp.Or(err, offer.err)
 }
@@ -80,7 +84,7 @@ func (p *Project) untrusted() string {
 // Trust records that the user agreed to an offer. The zero Offer ends the trust.
 func (p *Project) Trust(offer Offer) error {
 	return p.update(func(r *record) error {
-		r.Trusted, r.TrustedHidden = offer.digest, profiles.FormatGrant(profiles.OnlyHidden(offer.Grant))
+		r.Trusted, r.Restrictions = offer.digest, profiles.FormatGrant(profiles.Restrictions(offer.Grant, p.Root))
 		return nil
 	})
 }
