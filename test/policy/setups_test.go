@@ -67,8 +67,9 @@ func TestHiddenGlobs(t *testing.T) {
 	script := []string{"sh", "-c", "chmod 755 locked; cat file .env a/b/.env.local locked/.env 2>/dev/null; true"}
 	for flags, want := range map[string]int{"run": 3, "run --hide **/.env*": 0, "run --with no-dotenv": 0, "run --policy ../p.json": 0} {
 		s.sh("chmod 0 locked")
-		if os.Geteuid() == 0 {
-			s.sh("chmod 755 locked") // root's search is not kept out, and its command could not get in
+		// Root's search is not kept out, and no run can unlock what was locked before it.
+		if os.Geteuid() == 0 || want > 0 {
+			s.sh("chmod 755 locked")
 		}
 		if out := s.want(0, append(words(flags), script...), "inside").Stdout; strings.Count(out, "secret") != want {
 			t.Errorf("%s: %s", flags, out)
