@@ -1,9 +1,16 @@
 package cgroup
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
+	"strings"
 	"testing"
+	"unsafe"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
 )
 
 // What needs real controllers is tested in the guest, by test/cgroup and test/systemd.
@@ -16,7 +23,7 @@ func TestCPUMaxStaysWithinTheKernelsRange(t *testing.T) {
 		1e-9:  "1000 1000000",
 		1e30:  "1000000000000 100000",
 	} {
-		if got := cpuMax(cpus); got != want {
+		if got := fmt.Sprint(cpuMax(cpus)); got != want {
 			t.Errorf("%v CPUs: got %q, want %q", cpus, got, want)
 		}
 	}
@@ -36,9 +43,29 @@ func TestEnclosingUnitIsTheInnermost(t *testing.T) {
 	}
 }
 
-func TestBusEscape(t *testing.T) {
-	if got, want := busEscape("1a-b@2.service"), "_31a_2db_402_2eservice"; got != want {
-		t.Errorf("got %q, want %q", got, want)
+func TestNothingIsLoggedWhereOpenat2IsRefused(t *testing.T) {
+	var logged strings.Builder
+	logrus.SetOutput(&logged)
+	defer logrus.SetOutput(os.Stderr)
+	runtime.LockOSThread() // for good, so that the filter ends with the test
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_OPENAT2, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(program))); errno != 0 {
+		t.Fatal(errno)
+	}
+	skipOpenat2Warning()
+	group(t.TempDir()).words("cgroup.controllers")
+	logrus.Info("the program's own line")
+	if got := logged.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "own line") {
+		t.Errorf("logged %q", got)
 	}
 }
 

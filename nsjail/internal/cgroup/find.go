@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
 )
 
@@ -65,6 +66,7 @@ func search(askSystemd bool) (parent, error) {
 	if err != nil {
 		return parent{}, err
 	}
+	skipOpenat2Warning()
 	p, err := searchFrom(own, askSystemd)
 	switch {
 	case err == nil:
@@ -84,14 +86,12 @@ func search(askSystemd bool) (parent, error) {
 }
 
 func ownGroup() (group, error) {
-	text, err := os.ReadFile("/proc/self/cgroup")
+	paths, err := cgroups.ParseCgroupFile("/proc/self/cgroup")
 	if err != nil {
 		return "", err
 	}
-	for line := range strings.Lines(string(text)) {
-		if own, ok := strings.CutPrefix(line, "0::"); ok && !strings.HasPrefix(own, "/..") {
-			return group(path.Join(mountPoint, strings.TrimSuffix(own, "\n"))), nil
-		}
+	if own, ok := paths[""]; ok && !strings.HasPrefix(own, "/..") {
+		return group(path.Join(mountPoint, own)), nil
 	}
 	return "", unavailable{"this process's cgroup is not under " + mountPoint, "mount cgroup2 there in its cgroup namespace"}
 }
@@ -133,7 +133,7 @@ func claim(g group) (parent, error) {
 		if err := vacate(g); err != nil {
 			return parent{}, err
 		}
-		if err := g.write("cgroup.subtree_control", "+"+strings.Join(controllers, " +")); err != nil {
+		if err := cgroups.WriteFile(string(g), "cgroup.subtree_control", "+"+strings.Join(controllers, " +")); err != nil {
 			return parent{}, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -13,6 +14,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/fs2"
+	"github.com/opencontainers/cgroups/fscommon"
 	"golang.org/x/sys/unix"
 )
 
@@ -79,18 +83,18 @@ func createLeaf(parent group) (*Leaf, error) {
 }
 
 func lockLeaf(g group) (*Leaf, error) {
-	fd, err := g.open(".", unix.O_RDONLY|unix.O_DIRECTORY)
+	dir, err := cgroups.OpenFile(string(g), ".", unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
 	}
-	if err = unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err == nil && !g.exists("cgroup.procs") {
+	if err = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil && !g.exists("cgroup.procs") {
 		err = unix.ENOENT
 	}
 	if err != nil {
-		_ = unix.Close(fd)
+		_ = dir.Close()
 		return nil, &os.PathError{Op: "lock", Path: string(g), Err: err}
 	}
-	return &Leaf{group: g, dir: os.NewFile(uintptr(fd), string(g))}, nil
+	return &Leaf{group: g, dir: dir}, nil
 }
 
 // sweep removes the leaves of dead launchers, and ends what still runs in them.
@@ -107,25 +111,34 @@ func sweep(parent group) {
 }
 
 func (l *Leaf) limit(limits Limits, parent parent) error {
+	if limits == (Limits{}) {
+		return nil
+	}
 	var lacking []string
-	for _, c := range []struct {
-		controller string
-		asked      bool
-		set        func(Limits) error
-	}{
-		{"memory", limits.MemoryBytes > 0, l.limitMemory},
-		{"cpu", limits.CPUs > 0, l.limitCPU},
-		{"pids", limits.Processes > 0, l.limitProcesses},
-	} {
-		switch {
-		case !c.asked:
-		case !slices.Contains(parent.controllers, c.controller):
-			lacking = append(lacking, c.controller)
-		default:
-			if err := c.set(limits); err != nil {
-				return err
-			}
+	has := func(controller string) bool {
+		given := slices.Contains(parent.controllers, controller)
+		if !given {
+			lacking = append(lacking, controller)
 		}
+		return given
+	}
+	var resources cgroups.Resources
+	if limits.MemoryBytes > 0 && has("memory") {
+		// MemorySwap bounds the sum, so this leaves no swap.
+		resources.Memory, resources.MemorySwap = limits.MemoryBytes, limits.MemoryBytes
+		// A command that has lost one process at random is better ended whole.
+		resources.Unified = map[string]string{"memory.oom.group": "1"}
+		// Package fs2 passes over this in silence.
+		if info := new(unix.Sysinfo_t); !l.group.exists("memory.swap.max") && (unix.Sysinfo(info) != nil || info.Totalswap > 0) {
+			l.unenforced = unavailable{"swap is not accounted, so it gets round the memory limit", "boot with swapaccount=1"}
+		}
+	}
+	if limits.CPUs > 0 && has("cpu") {
+		resources.CpuQuota, resources.CpuPeriod = cpuMax(limits.CPUs)
+	}
+	if limits.Processes > 0 && has("pids") {
+		const pidMaxLimit = 1 << 22
+		resources.PidsLimit = new(int64(min(limits.Processes, pidMaxLimit)))
 	}
 	if lacking != nil {
 		l.unenforced = unavailable{
@@ -133,42 +146,20 @@ func (l *Leaf) limit(limits Limits, parent parent) error {
 			"add it to Delegate= of the unit (user@.service for a user's), or to cgroup.subtree_control of the cgroup above",
 		}
 	}
-	return nil
+	manager, err := fs2.NewManager(&cgroups.Cgroup{}, string(l.group))
+	if err != nil {
+		return err
+	}
+	return manager.Set(&resources)
 }
-
-func (l *Leaf) limitMemory(limits Limits) error {
-	if err := l.group.write("memory.max", strconv.FormatInt(limits.MemoryBytes, 10)); err != nil {
-		return err
-	}
-	// A command that has lost one process at random is better ended whole.
-	if err := l.group.write("memory.oom.group", "1"); err != nil {
-		return err
-	}
-	err := l.group.write("memory.swap.max", "0")
-	if !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if info := new(unix.Sysinfo_t); unix.Sysinfo(info) != nil || info.Totalswap > 0 {
-		l.unenforced = unavailable{"swap is not accounted, so it gets round the memory limit", "boot with swapaccount=1"}
-	}
-	return nil
-}
-
-func (l *Leaf) limitCPU(limits Limits) error { return l.group.write("cpu.max", cpuMax(limits.CPUs)) }
 
 // cpuMax gives quota and period in microseconds, within what the kernel takes.
-func cpuMax(cpus float64) string {
+func cpuMax(cpus float64) (quota int64, period uint64) {
 	const minQuota, maxQuota = 1e3, 1e12
-	period := 1e5
-	if cpus*period < minQuota {
+	if period = 1e5; cpus*float64(period) < minQuota {
 		period = 1e6
 	}
-	return fmt.Sprintf("%.0f %.0f", min(max(cpus*period, minQuota), maxQuota), period)
-}
-
-func (l *Leaf) limitProcesses(limits Limits) error {
-	const pidMaxLimit = 1 << 22
-	return l.group.write("pids.max", strconv.Itoa(min(limits.Processes, pidMaxLimit)))
+	return int64(math.Round(min(max(cpus*float64(period), minQuota), maxQuota))), period
 }
 
 // Unenforced names the limits that were asked for and do not hold, if any.
@@ -179,21 +170,18 @@ func (l *Leaf) Dir() *os.File { return l.dir }
 
 // OpenProcs opens cgroup.procs for writing.
 func (l *Leaf) OpenProcs() (*os.File, error) {
-	fd, err := l.group.open("cgroup.procs", unix.O_WRONLY)
-	if err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), l.group.file("cgroup.procs")), nil
+	return cgroups.OpenFile(string(l.group), cgroups.CgroupProcesses, unix.O_WRONLY)
 }
 
 // Kill sends SIGKILL to every process in the leaf.
 func (l *Leaf) Kill() error {
-	err := l.group.write("cgroup.kill", "1")
+	err := cgroups.WriteFile(string(l.group), "cgroup.kill", "1")
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	// Before Linux 5.14. Remove repeats this for what forks meanwhile.
-	for _, pid := range l.group.processes() {
+	pids, _ := cgroups.GetPids(string(l.group))
+	for _, pid := range pids {
 		if pid > 0 {
 			_ = unix.Kill(pid, unix.SIGKILL)
 		}
@@ -201,19 +189,21 @@ func (l *Leaf) Kill() error {
 	return nil
 }
 
-// Stats reads the figures so far. Call it before Remove.
+// Stats reads the figures so far. Call it before Remove. The statistics of package
+// fs2 come from many more files, and lack pids.events.
 func (l *Leaf) Stats() Stats {
+	peak, _ := fscommon.GetCgroupParamInt(string(l.group), "memory.peak")
 	return Stats{
-		CPU:             time.Duration(l.group.number("cpu.stat", "usage_usec")) * time.Microsecond,
-		PeakMemoryBytes: l.group.number("memory.peak", ""),
-		OOMKilled:       l.group.number("memory.events", "oom_kill") > 0,
-		HitProcessLimit: l.group.number("pids.events", "max") > 0,
+		CPU:             time.Duration(l.group.count("cpu.stat", "usage_usec")) * time.Microsecond,
+		PeakMemoryBytes: peak,
+		OOMKilled:       l.group.count("memory.events", "oom_kill") > 0,
+		HitProcessLimit: l.group.count("pids.events", "max") > 0,
 	}
 }
 
 // RanOutOfMemory reports that the leaf met its memory limit. Before its execve the
 // command shares init's memory, so a kill then is counted against init's cgroup.
-func (l *Leaf) RanOutOfMemory() bool { return l.group.number("memory.events", "oom") > 0 }
+func (l *Leaf) RanOutOfMemory() bool { return l.group.count("memory.events", "oom") > 0 }
 
 // Remove kills what is left in the leaf, waits for it to end, and removes the leaf.
 func (l *Leaf) Remove() error { return l.removeWithin(10 * time.Second) }

@@ -1,24 +1,21 @@
 package cgroup
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path"
 	"strconv"
 	"strings"
 	"time"
 
+	systemd "github.com/coreos/go-systemd/v22/dbus"
+	"github.com/godbus/dbus/v5"
 	"golang.org/x/sys/unix"
 )
 
-const (
-	busName     = "org.freedesktop.systemd1"
-	busRoot     = "/org/freedesktop/systemd1"
-	scopePrefix = "spawnguard-"
-)
+const scopePrefix = "spawnguard-"
 
 // enclosingUnit returns the cgroup of the innermost systemd unit around g, if any.
 func enclosingUnit(g group) group {
@@ -54,33 +51,26 @@ func (g group) delegated(mayAsk bool) bool {
 	if !mayAsk {
 		return false
 	}
-	kind := ".Scope"
+	kind := "Scope"
 	if path.Ext(g.name()) == ".service" {
-		kind = ".Service"
+		kind = "Service"
 	}
-	answer, _ := busctl(true, "get-property", busName, busRoot+"/unit/"+busEscape(g.name()), busName+kind, "Delegate")
-	return answer == "b true"
-}
-
-// busEscape spells a unit's name as an element of a D-Bus path.
-func busEscape(name string) string {
-	var escaped []byte
-	for i, c := range []byte(name) {
-		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || i > 0 && '0' <= c && c <= '9' {
-			escaped = append(escaped, c)
-		} else {
-			escaped = fmt.Appendf(escaped, "_%02x", c)
+	var delegated bool
+	err := callManager(true, func(ctx context.Context, manager *systemd.Conn) error {
+		property, err := manager.GetUnitTypePropertyContext(ctx, g.name(), kind, "Delegate")
+		if err != nil {
+			return err
 		}
-	}
-	return string(escaped)
+		return property.Value.Store(&delegated)
+	})
+	return err == nil && delegated
 }
 
 // enterScope moves this process from own to a new delegated scope, which systemd
 // removes when its last process ends.
 func enterScope(own group) (group, error) {
-	pid := strconv.Itoa(os.Getpid())
 	if unit := enclosingUnit(own); unit != "" {
-		if path.Ext(unit.name()) == ".service" && os.Getenv("SYSTEMD_EXEC_PID") == pid {
+		if path.Ext(unit.name()) == ".service" && os.Getenv("SYSTEMD_EXEC_PID") == strconv.Itoa(os.Getpid()) {
 			return "", fmt.Errorf("this is the main process of %s, which has no Delegate=yes", unit.name())
 		}
 		// Every unit has a default TasksMax, so that one says nothing of intent.
@@ -89,14 +79,15 @@ func enterScope(own group) (group, error) {
 		}
 	}
 	scope := scopePrefix + strconv.FormatUint(rand.Uint64(), 36) + ".scope"
-	if _, err := busctl(os.Geteuid() != 0, "call", busName, busRoot, busName+".Manager", "StartTransientUnit",
-		"ssa(sv)a(sa(sv))", scope, "fail",
-		"4",
-		"PIDs", "au", "1", pid,
-		"Delegate", "b", "true",
-		"Description", "s", "spawnguard sandboxes",
-		"CollectMode", "s", "inactive-or-failed",
-		"0"); err != nil {
+	if err := callManager(os.Geteuid() != 0, func(ctx context.Context, manager *systemd.Conn) error {
+		_, err := manager.StartTransientUnitContext(ctx, scope, "fail", []systemd.Property{
+			systemd.PropPids(uint32(os.Getpid())),
+			systemd.PropDescription("spawnguard sandboxes"),
+			{Name: "Delegate", Value: dbus.MakeVariant(true)},
+			{Name: "CollectMode", Value: dbus.MakeVariant("inactive-or-failed")},
+		}, nil)
+		return err
+	}); err != nil {
 		return "", fmt.Errorf("systemd gave no scope (%w)", err)
 	}
 	// The call only queues the job.
@@ -108,28 +99,24 @@ func enterScope(own group) (group, error) {
 	return "", fmt.Errorf("systemd did not start %s", scope)
 }
 
-// busctl calls the system's or the user's manager. A D-Bus library would add to
-// the start of every launch, for a message that few of them send.
-func busctl(user bool, args ...string) (string, error) {
-	// Not from PATH, which may lead to a directory that sandboxes can write.
-	program := "/usr/bin/busctl"
-	for _, other := range []string{"/bin/busctl", "/run/current-system/sw/bin/busctl"} {
-		if unix.Access(program, unix.X_OK) != nil {
-			program = other
-		}
-	}
-	manager := "--system"
+// callManager connects to the system's or the user's manager for one call. The
+// manager of package cgroups/systemd would take the bus from the environment, and
+// run busctl from PATH, which may lead to a directory that sandboxes can write.
+func callManager(user bool, call func(context.Context, *systemd.Conn) error) error {
+	uid, socket := strconv.Itoa(os.Geteuid()), "/run/dbus/system_bus_socket"
 	if user {
-		manager = "--user"
+		socket = "/run/user/" + uid + "/bus"
 	}
-	cmd := exec.Command(program, append([]string{manager, "--timeout=10"}, args...)...)
-	cmd.Env = []string{"XDG_RUNTIME_DIR=/run/user/" + strconv.Itoa(os.Geteuid())}
-	output, err := cmd.CombinedOutput()
-	text := strings.Join(strings.Fields(string(output)), " ")
-	if err != nil && text != "" {
-		return "", errors.New(text)
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	manager, err := systemd.NewConnection(func() (*dbus.Conn, error) {
+		return dbus.Connect("unix:path="+socket, dbus.WithContext(ctx), dbus.WithAuth(dbus.AuthExternal(uid)))
+	})
+	if err != nil {
+		return err
 	}
-	return text, err
+	defer manager.Close()
+	return call(ctx, manager)
 }
 
 func systemdAdvice() string {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
 )
 
@@ -24,7 +25,7 @@ func vacate(g group) error {
 		return nil
 	}
 	for deadline := time.Now().Add(3 * time.Second); ; time.Sleep(time.Millisecond) {
-		pids := g.processes()
+		pids, _ := cgroups.GetPids(string(g))
 		if len(pids) == 0 {
 			return nil
 		}
@@ -43,7 +44,7 @@ func vacate(g group) error {
 			return err
 		}
 		for _, pid := range ours {
-			if err := g.child(supervisors).add(pid); err != nil && !errors.Is(err, unix.ESRCH) {
+			if err := cgroups.WriteCgroupProc(g.file(supervisors), pid); err != nil && !errors.Is(err, unix.ESRCH) {
 				return err
 			}
 		}
