@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/landlock-lsm/go-landlock/landlock"
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/nsjail/internal/cgroup"
@@ -14,11 +15,8 @@ import (
 
 // The Landlock ABIs at which something that matters here arrived.
 const (
-	landlockRefer       = 2
-	landlockTruncate    = 3
-	landlockIoctl       = 5
-	landlockScopes      = 6
-	landlockUnixSockets = 9
+	landlockTruncate = 3
+	landlockScopes   = 6
 )
 
 var landlockABI = sync.OnceValues(func() (int, error) {
@@ -36,26 +34,13 @@ var landlockABI = sync.OnceValues(func() (int, error) {
 // emptyRuleset denies all that a kernel's Landlock can deny of files, signals
 // and abstract sockets.
 func emptyRuleset(abi int) plan.Ruleset {
-	if abi == 0 {
-		return plan.Ruleset{}
+	// A later ABI is listed only once the rules grant what it adds.
+	known := [...]landlock.Config{
+		1: landlock.V1, landlock.V2, landlock.V3, landlock.V4, landlock.V5, landlock.V6,
+		landlock.V7, landlock.V8, landlock.V9, landlock.V10, landlock.V11,
 	}
-	ruleset := plan.Ruleset{Handled: unix.LANDLOCK_ACCESS_FS_REFER - 1}
-	for _, addition := range []struct {
-		abi            int
-		rights, scopes uint64
-	}{
-		{landlockRefer, unix.LANDLOCK_ACCESS_FS_REFER, 0},
-		{landlockTruncate, unix.LANDLOCK_ACCESS_FS_TRUNCATE, 0},
-		{landlockIoctl, unix.LANDLOCK_ACCESS_FS_IOCTL_DEV, 0},
-		{landlockScopes, 0, unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET},
-		{landlockUnixSockets, unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX, 0},
-	} {
-		if abi >= addition.abi {
-			ruleset.Handled |= addition.rights
-			ruleset.Scoped |= addition.scopes
-		}
-	}
-	return ruleset
+	config := known[min(abi, len(known)-1)]
+	return plan.Ruleset{Handled: uint64(config.HandledAccessFS), Scoped: uint64(config.Scoped)}
 }
 
 func checkSeccomp() error {
