@@ -108,7 +108,7 @@ type httpHandler struct {
 func (h *httpHandler) drain() {
 	h.server.stopping.Store(true)
 	deadline := time.Now().Add(h.options.Grace)
-	for h.server.metrics.activeCalls() > 0 && time.Now().Before(deadline) {
+	for h.server.metrics.active.Load() > 0 && time.Now().Before(deadline) {
 		time.Sleep(20 * time.Millisecond)
 	}
 }
@@ -129,7 +129,7 @@ func (h *httpHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNoContent)
 	case r.URL.Path == "/metrics" && (authorized || h.options.PublicMetrics):
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
-		_, _ = io.WriteString(w, h.server.metrics.text(h.clients.count(), len(h.server.jobs.where((*job).running))))
+		_ = h.server.metrics.write(w, h.clients.count(), len(h.server.jobs.where((*job).running)))
 	case !authorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		http.Error(w, "send a valid token in the header Authorization: Bearer TOKEN", http.StatusUnauthorized)

@@ -41,7 +41,7 @@ type Server struct {
 	offered  map[string]*tool
 	disabled []string
 	jobs     jobTable
-	metrics  metrics
+	metrics  *metrics
 	// stopping refuses new calls.
 	stopping atomic.Bool
 	// probe reports on a trial sandbox, once.
@@ -50,7 +50,7 @@ type Server struct {
 
 // New returns a server for g, which stays the caller's to close.
 func New(g *guard.Guard, options Options) (*Server, error) {
-	s := &Server{guard: g, policy: g.Policy(), sets: options.ToolSets, warn: options.Warn, offered: map[string]*tool{}}
+	s := &Server{guard: g, policy: g.Policy(), sets: options.ToolSets, warn: options.Warn, offered: map[string]*tool{}, metrics: newMetrics()}
 	if len(s.sets) == 0 {
 		s.sets = s.policy.ToolSets
 	}
