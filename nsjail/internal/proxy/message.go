@@ -2,161 +2,78 @@ package proxy
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"net/textproto"
 	"slices"
-	"strconv"
 	"strings"
 )
 
 const maxHeadBytes = 64 << 10
 
-// A head is an HTTP/1 start line with its header fields.
+// A head is an HTTP/1 start line with its header fields as they were sent.
+// net/http's Request and Response leave out those that frame the body.
 type head struct {
 	start  string
-	fields []field
+	header http.Header
 }
 
-type field struct{ name, value string }
-
-// readLine reads a line of at most *budget bytes, and charges it to the budget.
-func readLine(reader *bufio.Reader, budget *int) (string, error) {
-	var line []byte
-	for more := true; more; {
-		part, isPrefix, err := reader.ReadLine()
-		if err != nil {
-			return "", err
-		}
-		if *budget -= len(part) + 1; *budget < 0 {
-			return "", fmt.Errorf("the header is larger than %d KiB", maxHeadBytes>>10)
-		}
-		line, more = append(line, part...), isPrefix
-	}
-	if slices.ContainsFunc(line, func(b byte) bool { return b < ' ' && b != '\t' }) {
-		return "", errors.New("the header holds a control character")
-	}
-	return string(line), nil
-}
-
-func readHead(reader *bufio.Reader) (*head, error) {
-	budget := maxHeadBytes
-	start, err := readLine(reader, &budget)
-	if err != nil {
-		return nil, err
-	}
-	h := &head{start: start}
-	for {
-		line, err := readLine(reader, &budget)
-		if err != nil || line == "" {
-			return h, err
-		}
-		name, value, found := strings.Cut(line, ":")
-		if !found || !isToken(name) {
-			return nil, errors.New("a header line is not NAME: VALUE")
-		}
-		h.add(name, strings.Trim(value, " \t"))
-	}
-}
-
-func isToken(s string) bool {
-	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
-		return !isAlphanumeric(r) && !strings.ContainsRune("!#$%&'*+-.^_`|~", r)
-	})
-}
-
-func (h *head) add(name, value string) { h.fields = append(h.fields, field{name, value}) }
-
-func (h *head) values(name string) []string {
-	var values []string
-	for _, f := range h.fields {
-		if strings.EqualFold(f.name, name) {
-			values = append(values, f.value)
+// readHead also returns the bytes that it read, which end where the body begins.
+func readHead(reader *bufio.Reader) (h head, raw []byte, err error) {
+	for !bytes.HasSuffix(raw, []byte("\n\r\n")) && !bytes.HasSuffix(raw, []byte("\n\n")) {
+		line, err := reader.ReadSlice('\n')
+		switch raw = append(raw, line...); {
+		case err != nil && !errors.Is(err, bufio.ErrBufferFull):
+			return head{}, nil, err
+		case len(raw) > maxHeadBytes:
+			return head{}, nil, fmt.Errorf("the header is larger than %d KiB", maxHeadBytes>>10)
+		case bytes.ContainsFunc(bytes.TrimRight(line, "\r\n"), func(r rune) bool { return r < ' ' && r != '\t' }):
+			return head{}, nil, errors.New("the header holds a control character")
 		}
 	}
-	return values
+	text := textproto.NewReader(bufio.NewReader(bytes.NewReader(raw)))
+	h.start, _ = text.ReadLine()
+	fields, err := text.ReadMIMEHeader()
+	for name := range fields {
+		// Package textproto lets "Content-Length : 1" pass, which hops read differently.
+		if strings.Contains(name, " ") {
+			err = errors.New("a header line is not NAME: VALUE")
+		}
+	}
+	h.header = http.Header(fields)
+	return h, raw, err
 }
 
-func (h *head) remove(names ...string) {
-	h.fields = slices.DeleteFunc(h.fields, func(f field) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(f.name, name) })
-	})
-}
-
-// setConnection replaces the fields that concern only one hop.
-func (h *head) setConnection(value string) {
-	h.remove("Connection", "Keep-Alive", "Proxy-Connection", "Proxy-Authorization")
-	h.add("Connection", value)
+// setConnection replaces the fields that concern only one hop, but for those in keep.
+func (h head) setConnection(value string, keep ...string) {
+	// Without its framing, a body would be read as the next message.
+	keep = append(keep, "Content-Length", "Transfer-Encoding")
+	named := strings.Split(strings.Join(h.header["Connection"], ","), ",")
+	for _, name := range append(named, "Keep-Alive", "Proxy-Connection", "Proxy-Authorization") {
+		if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); !slices.Contains(keep, name) {
+			h.header.Del(name)
+		}
+	}
+	h.header.Set("Connection", value)
 }
 
 // status returns a response's code.
-func (h *head) status() string {
+func (h head) status() string {
 	_, rest, _ := strings.Cut(h.start, " ")
 	code, _, _ := strings.Cut(rest, " ")
 	return code
 }
 
-func (h *head) write(w io.Writer) error {
-	text := []byte(h.start + "\r\n")
-	for _, f := range h.fields {
-		text = fmt.Appendf(text, "%s: %s\r\n", f.name, f.value)
+func (h head) write(w io.Writer) error {
+	text := bytes.NewBufferString(h.start + "\r\n")
+	if host := h.header.Get("Host"); host != "" { // first, as RFC 9112 asks
+		text.WriteString("Host: " + host + "\r\n")
 	}
-	_, err := w.Write(append(text, "\r\n"...))
+	_ = h.header.WriteSubset(text, map[string]bool{"Host": true})
+	text.WriteString("\r\n")
+	_, err := text.WriteTo(w)
 	return err
-}
-
-const chunked = -1
-
-// bodyLength returns the length of a request's body, or chunked. It refuses
-// whatever the next hop might measure differently, and so take part of the body
-// for a request that was never checked.
-func (h *head) bodyLength() (int64, error) {
-	encodings, lengths := h.values("Transfer-Encoding"), h.values("Content-Length")
-	switch {
-	case len(encodings)+len(lengths) == 0:
-		return 0, nil
-	case len(encodings)+len(lengths) > 1:
-	case len(lengths) == 1:
-		if length, err := strconv.ParseUint(lengths[0], 10, 63); err == nil {
-			return int64(length), nil
-		}
-	case strings.ToLower(encodings[0]) == "chunked" && strings.HasSuffix(h.start, "HTTP/1.1"):
-		return chunked, nil
-	}
-	return 0, errors.New("the length of the body is ambiguous")
-}
-
-// copyBody copies one request body. It writes the framing of chunks anew,
-// without extensions and trailers.
-func copyBody(dst io.Writer, src *bufio.Reader, length int64) error {
-	if length != chunked {
-		_, err := io.CopyN(dst, src, length)
-		return err
-	}
-	for {
-		budget := maxHeadBytes
-		line, err := readLine(src, &budget)
-		if err != nil {
-			return err
-		}
-		digits, _, _ := strings.Cut(line, ";")
-		size, err := strconv.ParseUint(strings.TrimSpace(digits), 16, 63)
-		if err != nil {
-			return err
-		}
-		if _, err := fmt.Fprintf(dst, "%x\r\n", size); err != nil {
-			return err
-		}
-		if _, err := io.CopyN(dst, src, int64(size)); err != nil {
-			return err
-		}
-		for line != "" {
-			if line, err = readLine(src, &budget); err != nil {
-				return err
-			}
-		}
-		if _, err := io.WriteString(dst, "\r\n"); err != nil || size == 0 {
-			return err
-		}
-	}
 }

@@ -1,8 +1,5 @@
 // Package proxy is a sandbox's only way out: HTTP, CONNECT and SOCKS5 on one
 // listener, to listed hosts. It also forwards published ports inwards.
-//
-// It speaks HTTP itself because initialising net/http and crypto/tls would slow
-// every start of the launcher.
 package proxy
 
 import (

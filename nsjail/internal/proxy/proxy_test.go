@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -101,8 +102,67 @@ func TestBodiesPassWhole(t *testing.T) {
 
 func TestUpgradeBecomesATunnel(t *testing.T) {
 	h := start(t, setup{allow: []string{"a.example"}, names: publicName, server: rawServer(t, "HTTP/1.1 101 Switching\r\n\r\n", echo)})
-	if got := exchange(t, h.address, "GET http://a.example/ HTTP/1.1\r\nUpgrade: websocket\r\n\r\nframe"); !strings.HasSuffix(got, "Upgrade\r\n\r\nframe") {
+	if got := exchange(t, h.address, "GET http://a.example/ HTTP/1.1\r\nUpgrade: websocket\r\n\r\nframe"); !strings.HasSuffix(got, "Upgrade\r\nUpgrade: websocket\r\n\r\nframe") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestOnlyWhatConcernsOneHopIsChanged(t *testing.T) {
+	h := start(t, setup{allow: []string{"a.example"}, names: publicName,
+		server: rawServer(t, "HTTP/1.1 200 Fine\r\nConnection: x-hop\r\nX-Hop: 1\r\nKeep-Alive: max=5\r\nX-End: 1\r\n\r\n", echo)})
+	const response = "HTTP/1.1 200 Fine\r\nConnection: close\r\nX-End: 1\r\n\r\n"
+	for _, c := range []struct{ sent, want string }{
+		{
+			"GET http://a.example//a|b%2F?c;d=% HTTP/1.0\r\nPragma: no-cache\r\n\r\n",
+			"GET //a|b%2F?c;d=% HTTP/1.0\r\nHost: a.example\r\nConnection: close\r\nPragma: no-cache\r\n\r\n",
+		},
+		{
+			"GET http://a.example?q HTTP/1.1\r\nConnection: a, B\r\nConnection: c\r\nA: 1\r\nb: 2\r\nC: 3\r\nD: 4\r\nProxy-Authorization: x\r\n\r\n",
+			"GET /?q HTTP/1.1\r\nHost: a.example\r\nConnection: close\r\nD: 4\r\n\r\n",
+		},
+		{
+			"GET http://a.example/ HTTP/1.1\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n",
+			"GET / HTTP/1.1\r\nHost: a.example\r\nConnection: close, Upgrade\r\nUpgrade: websocket\r\n\r\n",
+		},
+		{
+			"PUT http://a.example/ HTTP/1.1\r\nConnection: content-length, host\r\nContent-Length: 2\r\n\r\nhi",
+			"PUT / HTTP/1.1\r\nHost: a.example\r\nConnection: close\r\nContent-Length: 2\r\n\r\nhi",
+		},
+		{
+			"PUT http://a.example/ HTTP/1.1\r\nConnection: transfer-encoding\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n",
+			"PUT / HTTP/1.1\r\nHost: a.example\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n",
+		},
+	} {
+		if got := exchange(t, h.address, c.sent); got != response+c.want {
+			t.Errorf("%q:\n got %q\nwant %q", c.sent, got, response+c.want)
+		}
+	}
+}
+
+func TestBodiesStreamBothWays(t *testing.T) {
+	h := start(t, setup{allow: []string{"a.example"}, names: publicName, server: webServer(t, func(w http.ResponseWriter, r *http.Request) {
+		control := http.NewResponseController(w)
+		_ = control.EnableFullDuplex()
+		for lines := bufio.NewScanner(r.Body); lines.Scan(); _ = control.Flush() {
+			fmt.Fprintln(w, "got", lines.Text())
+		}
+	})})
+	for framing, piece := range map[string]string{"Content-Length: 100": "%d\n", "Transfer-Encoding: chunked": "2\r\n%d\n\r\n"} {
+		conn, err := net.Dial("tcp", h.address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
+		fmt.Fprintf(conn, "POST http://a.example/ HTTP/1.1\r\n%s\r\n\r\n", framing)
+		lines := bufio.NewScanner(conn)
+		for i := range 3 {
+			for fmt.Fprintf(conn, piece, i); lines.Text() != fmt.Sprint("got ", i); {
+				if !lines.Scan() {
+					t.Fatalf("%s: no answer to piece %d: %v", framing, i, lines.Err())
+				}
+			}
+		}
 	}
 }
 
@@ -166,6 +226,8 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	for _, message := range []string{
 		"nonsense\r\n\r\n", "GET / HTTP/1.1\r\n\r\n", "GET https://a.example/ HTTP/1.1\r\n\r\n", "CONNECT a.example:x HTTP/1.1\r\n\r\n",
 		get + "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", get + "Content-Length: +1\r\n\r\n",
+		get + "Content-Length: 1\r\nContent-Length: 1\r\n\r\n", get + "Transfer-Encoding: gzip, chunked\r\n\r\n",
+		"POST http://a.example/ HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n", "GET http://a.example/ HTTP/2.0\r\n\r\n", "GET http:a.example HTTP/1.1\r\n\r\n",
 		get + "Content-Length : 1\r\n\r\n", get + "A: b\rC: d\r\n\r\n", get + "A: " + strings.Repeat("b", 1<<20),
 	} {
 		if got := exchange(t, h.address, message); !strings.HasPrefix(got, "HTTP/1.1 400 ") {
@@ -199,7 +261,7 @@ func TestCloseEndsOpenTunnels(t *testing.T) {
 	defer conn.Close()
 	_, _ = io.WriteString(conn, "CONNECT a.example:80 HTTP/1.1\r\n\r\n")
 	reader := bufio.NewReader(conn)
-	if response, err := readHead(reader); err != nil || response.status() != "200" {
+	if response, _, err := readHead(reader); err != nil || response.status() != "200" {
 		t.Fatal(response, err)
 	}
 	h.Close()
@@ -232,22 +294,18 @@ func TestDialInsideWithEitherFamily(t *testing.T) {
 func FuzzRequest(f *testing.F) {
 	f.Add("POST http://a.example/x HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\nGET")
 	f.Add("GET http://u@a.example:81?q HTTP/1.0\nContent-Length: 1\n\nab")
+	f.Add("PUT http://a.example/ HTTP/1.1\r\nConnection: content-length, host\r\nContent-Length: 2\r\n\r\nab")
 	f.Add("\x05\x01\x00\x03\x01a\x00\x50")
 	f.Fuzz(func(t *testing.T, message string) {
 		_, _, _, _ = readSOCKSMessage(bufio.NewReader(strings.NewReader(message)))
-		reader := bufio.NewReader(strings.NewReader(message))
-		h, err := readHead(reader)
-		if err != nil {
-			return
-		}
-		r, err := parseRequest(h)
-		if err != nil || r.method == "CONNECT" {
+		r, err := readRequest(bufio.NewReader(strings.NewReader(message)))
+		if err != nil || r.parsed.Method == http.MethodConnect {
 			return
 		}
 		var sent bytes.Buffer
-		r.rewrite(&upstream{}, "close")
+		r.rewrite(&upstream{})
 		_ = r.write(&sent)
-		_ = copyBody(&sent, reader, r.length)
+		_ = r.copyBody(&sent)
 		next := bufio.NewReader(&sent)
 		seen, err := http.ReadRequest(next)
 		if err != nil {

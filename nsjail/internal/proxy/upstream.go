@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
@@ -81,10 +82,10 @@ func bypasses(entry string, t target) bool {
 	return entry == "*" || (err == nil && listed.port == t.port && inDomain(t.host, listed.host))
 }
 
-func (u *upstream) authorize(request *head) {
+func (u *upstream) authorize(header http.Header) {
 	if u.user != nil {
 		password, _ := u.user.Password()
-		request.add("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(u.user.Username()+":"+password)))
+		header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(u.user.Username()+":"+password)))
 	}
 }
 
@@ -112,13 +113,12 @@ func (p *Proxy) connectUpstream(ctx context.Context, via *upstream, t target, pl
 }
 
 func (u *upstream) tunnelHTTP(conn stream, t target) error {
-	request := &head{start: "CONNECT " + t.String() + " HTTP/1.1"}
-	request.add("Host", t.String())
-	u.authorize(request)
+	request := head{"CONNECT " + t.String() + " HTTP/1.1", http.Header{"Host": {t.String()}}}
+	u.authorize(request.header)
 	if err := request.write(conn); err != nil {
 		return err
 	}
-	response, err := readHead(conn.reader)
+	response, _, err := readHead(conn.reader)
 	if err == nil && !strings.HasPrefix(response.status(), "2") {
 		err = fmt.Errorf("answered %q", response.start)
 	}
