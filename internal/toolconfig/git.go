@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/gitdata"
 )
 
 // A File is a generated file of settings.
@@ -14,6 +16,9 @@ type File struct{ Name, Text string }
 
 // GitConfigName is the file that [User.Git] starts from.
 const GitConfigName = "gitconfig"
+
+// QuoteGit returns text as a value in a git configuration.
+func QuoteGit(text string) string { return gitdata.Quote(text) }
 
 // maxGitFiles bounds includes, which may form a loop.
 const maxGitFiles = 32
@@ -65,21 +70,22 @@ func (f *gitFilter) file(path string, parents []string) string {
 	}
 	parents = append(slices.Clip(parents), path)
 	var out strings.Builder
-	for _, s := range parseGit(read(path)) {
-		switch key := s.key(); {
+	settings, _ := gitdata.ParseConfig(read(path))
+	for _, s := range settings {
+		switch key := s.Key(); {
 		case isSharedGitKey(key):
 			out.WriteString(s.String())
 		case key == "core.excludesfile":
 			// Its text is copied in, so a file that commands can edit must not name it.
 			if !slices.ContainsFunc(parents, func(file string) bool { return !f.user.trusts(file) }) {
-				f.ignorePath = f.expand(s.value, "")
+				f.ignorePath = f.expand(s.Value, "")
 			}
 		case key == "include.path":
-			out.WriteString(f.file(f.expand(s.value, path), parents))
-		case s.section == "includeif" && s.name == "path":
-			if text := f.file(f.expand(s.value, path), parents); text != "" {
-				s.subsection, s.value = f.condition(s.subsection, path), GitConfigName+strconv.Itoa(len(f.included))
-				f.included = append(f.included, File{s.value, text})
+			out.WriteString(f.file(f.expand(s.Value, path), parents))
+		case s.Section == "includeif" && s.Name == "path":
+			if text := f.file(f.expand(s.Value, path), parents); text != "" {
+				s.Subsection, s.Value = f.condition(s.Subsection, path), GitConfigName+strconv.Itoa(len(f.included))
+				f.included = append(f.included, File{s.Value, text})
 				out.WriteString(s.String())
 			}
 		}

@@ -85,19 +85,6 @@ func TestGitIncludeLoopEnds(t *testing.T) {
 	}
 }
 
-// What is written out reads back as the same setting, and so as no other.
-func FuzzParseGit(f *testing.F) {
-	f.Add(awkwardGitConfig[3:])
-	f.Add("[user \"a\\\"]\"]name=\"x\\n[alias]\"")
-	f.Fuzz(func(t *testing.T, text string) {
-		for _, setting := range parseGit(text) {
-			if again := parseGit(setting.String()); !reflect.DeepEqual(again, []gitSetting{setting}) {
-				t.Errorf("%q reads back as %q", setting, again)
-			}
-		}
-	})
-}
-
 func TestRegistriesLoseTheirCredentials(t *testing.T) {
 	user := newUser(t, map[string]string{
 		".npmrc":               "; note\r\nregistry = https://ann:SECRET@npm.example/all/\r\n@corp:registry=\"https://corp.example/\"\n//npm.example/:_authToken=SECRET\n@bad:registry=${URL}",
