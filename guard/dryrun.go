@@ -9,6 +9,7 @@ import (
 	"io"
 
 	"github.com/spawnguard/spawnguard/internal/stage"
+	"github.com/spawnguard/spawnguard/internal/workspace"
 )
 
 // maxDiffBytes bounds [Result.Diff].
@@ -18,17 +19,17 @@ var errDiffTooLong = errors.New("the diff is too long")
 
 // executeDry runs a request with its writes staged in a temporary directory.
 func (g *Guard) executeDry(ctx context.Context, request *Request, decision *Decision, result *Result) (err error) {
-	dir, err := stage.Temporary()
+	dir, remove, err := stage.Temporary()
 	if err != nil {
 		return g.recordRefusal(request, request.Commands, fmt.Errorf("dry run: %w", err))
 	}
-	defer func() { err = cmp.Or(err, stage.Remove(dir)) }()
+	defer func() { err = cmp.Or(err, remove()) }()
 	stopped := g.execute(ctx, request, decision, result, dir)
 	if result.Report == nil || ctx.Err() != nil {
 		return stopped
 	}
 	diff := boundedBuffer{limit: maxDiffBytes}
-	err = stage.Preview(dir, &diff)
+	err = preview(dir, &diff)
 	result.Diff = string(diff.kept)
 	if errors.Is(err, errDiffTooLong) {
 		result.Diff = result.Diff[:bytes.LastIndexByte(diff.kept, '\n')+1] + fmt.Sprintf("# The diff is cut here, at %d MiB.\n", maxDiffBytes>>20)
@@ -36,6 +37,14 @@ func (g *Guard) executeDry(ctx context.Context, request *Request, decision *Deci
 		return cmp.Or(stopped, fmt.Errorf("dry run: reading the changes: %w", err))
 	}
 	return stopped
+}
+
+func preview(dir string, w io.Writer) error {
+	review, err := workspace.Inspect(dir, workspace.Choice{})
+	if err != nil {
+		return err
+	}
+	return errors.Join(review.WritePreview(w), review.Close())
 }
 
 type boundedBuffer struct {

@@ -33,7 +33,7 @@ type builder struct {
 
 func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 	s := &b.sandbox
-	s.missing = map[string]string{}
+	s.missing, s.store = map[string]string{}, -1
 	defer func() {
 		launch.CloseAll(b.borrowed...)
 		if err != nil {
@@ -65,7 +65,7 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 	if err != nil {
 		return nil, err
 	}
-	b.plan.GitRedirects = s.view.GitRedirects
+	b.plan.GitRedirects = s.view.Survey.Redirects
 	// Root could leave the host's other users a way to root. They cannot enter a
 	// stage, and apply drops the bit.
 	if b.runsAsRoot() && s.view.Writes() && s.stage == nil && s.has(Seccomp) {
@@ -76,6 +76,9 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 	}
 	if s.endpoints, err = s.init.Prepare(&b.plan, b.attached); err != nil {
 		return nil, s.blameMemory(err)
+	}
+	if last := len(s.endpoints) - 1; b.plan.Store != "" {
+		s.store, s.endpoints = s.endpoints[last], s.endpoints[:last]
 	}
 	return s, nil
 }
@@ -211,6 +214,11 @@ func (b *builder) planNamespaces(v *view.View) (err error) {
 			return err
 		}
 		options.Layer = s.stage.Layer
+		if s.finishWorkspace, err = v.Survey.BeginStaged(s.stage); err != nil {
+			return err
+		}
+	} else if v.HasStore() {
+		b.plan.Store = view.Store
 	}
 	if b.user != nil {
 		options.Owner = []plan.Option{
@@ -223,16 +231,12 @@ func (b *builder) planNamespaces(v *view.View) (err error) {
 	}
 	s.view = v
 	b.plan.Mounts, b.plan.Landlock.Rules = v.Mounts(options), v.Rules()
+	b.plan.Listed = v.Passages()
 	b.plan.Loopback = !b.view.HostNetwork
 	if b.proxied {
 		b.plan.ProxyPort = proxy.Port
 	}
-	if v.Unsearched != "" {
-		s.missing[missingProtectedPaths] = fmt.Sprintf("only the first %d directories of %s were searched for them; share less", view.SearchDirectories, v.Unsearched)
-	}
-	if len(v.Aliased) > 0 {
-		s.missing[missingProtectedPaths] = v.Aliased[0] + " has another hard link, through which it may be written; replace it with a copy"
-	}
+	s.noteGaps()
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/workspace"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
@@ -27,7 +28,8 @@ type call struct {
 	network network
 	signals *forwarder
 	sandbox *sandbox
-	lease   *lease // set if a pool knows this call's layout
+	run     *workspace.Run // nil in a stage
+	lease   *lease         // set if a pool knows this call's layout
 	started time.Time
 	// disarm stops the timeout and the watch on the context.
 	disarm func()
@@ -171,6 +173,7 @@ func (c *call) exec() error {
 		c.streams.relaying = true
 	}
 
+	c.beginWorkspace()
 	// Armed first, because opening a redirection can block for ever.
 	c.started = time.Now()
 	c.arm()

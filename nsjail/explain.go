@@ -100,6 +100,7 @@ func nameField(want Want) string {
 		denial.User:        "set Spec.User to " + cmp.Or(want.Value, "the owner"),
 		denial.Filter:      "set Spec.Seccomp",
 		denial.Unstaged:    "clear Spec.Stage",
+		denial.Accept:      "it is in the stage " + want.Value,
 		denial.Fallback:    "listing layers in Spec.Require accepts this silently",
 		denial.Time:        "raise Limits.Timeout",
 		denial.Output:      "raise Limits.StdoutBytes or StderrBytes",

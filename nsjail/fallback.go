@@ -50,7 +50,9 @@ func (b *builder) planOnHost(v *view.View) (err error) {
 	}
 	s := &b.sandbox
 	s.view, s.scratch = v, scratchName()
-	b.plan.Scratch = s.scratch
+	if b.plan.Scratch = s.scratch; s.scratch != "" {
+		b.plan.Listed = []string{s.scratch + "/home"}
+	}
 	if b.plan.Landlock.Rules, err = v.HostRules(s.scratch); err != nil {
 		return refuse(err.Error())
 	}
@@ -66,7 +68,7 @@ func (b *builder) planOnHost(v *view.View) (err error) {
 		b.addFilter(seccomp.NoTruncate.Filter())
 	}
 	if v.Writes() {
-		s.missing[missingProtectedPaths] = "Landlock cannot keep .git/hooks and the like read-only inside a writable directory"
+		s.missing[missingProtectedPaths] = "Landlock cannot keep .git/hooks and the like read-only inside a writable directory; what git runs is put back afterwards"
 		s.missing[missingMetadata] = "the modes, times and attributes of the user's files can be changed, wherever they are"
 	} else {
 		b.addFilter(seccomp.NoMetadata.Filter())
@@ -120,7 +122,7 @@ func (s *sandbox) warnings(require []Layer, advise denial.Adviser) (lines []stri
 	if dir := s.view.Unshared; dir != "" {
 		lines = append(lines, advise.Hint(dir+" is not shared unless named, so the command starts in an empty home", Want{Access: denial.Share, Value: dir}))
 	}
-	if s.has(Namespaces) && s.missing[missingProtectedPaths] != "" {
+	if s.has(Namespaces) && s.missing[missingProtectedPaths] != "" && !s.gapsAreKnown {
 		lines = append(lines, "protected paths: "+s.missing[missingProtectedPaths])
 	}
 	if reason, weaker := s.missing[string(Namespaces)]; weaker && len(require) == 0 {

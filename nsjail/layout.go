@@ -58,6 +58,7 @@ func newLayout(spec *Spec, cwd, program string) *layout {
 			AllowExec:       slices.Clone(spec.AllowExec),
 			SkipUninstalled: spec.AllowExecBestEffort,
 			HostNetwork:     spec.HostNetwork,
+			UID:             uint32(os.Geteuid()),
 		},
 		cgroup:       cgroupLimits(limits),
 		neededCgroup: cgroupLimits(spec.Limits),
@@ -75,7 +76,7 @@ func newLayout(spec *Spec, cwd, program string) *layout {
 		l.view.Program = program
 	}
 	if user := spec.User; user != nil && (launch.MaySwitchUser() || !user.isCaller()) {
-		l.user = &User{user.UID, user.GID}
+		l.user, l.view.UID = &User{user.UID, user.GID}, user.UID
 	}
 	if slices.Contains(spec.Require, Cgroup) {
 		l.neededCgroup = l.cgroup

@@ -3,8 +3,6 @@ package nsjail
 import (
 	"cmp"
 	"fmt"
-	"os"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -45,7 +43,7 @@ func (c *call) supervise() {
 	hitProcessLimit := c.recordExit(exit)
 	hostErr := s.removeFromHost()
 	streamErr := c.streams.close()
-	c.reportAppeared()
+	c.reportWorkspace(exit.Text)
 
 	cause := c.endedBy()
 	c.report.TimedOut = cause == ErrTimeout
@@ -76,7 +74,9 @@ func (c *call) awaitExit() (exit plan.Message, reported bool) {
 		case plan.MovedAside:
 			c.flagMovedAside(message.Text)
 		case plan.Reguarded:
-			c.flag(message.Text, "was replaced from outside during the run and is guarded again; it was open to the command for a moment")
+			if c.run == nil || !c.run.Replaced(message.Text) {
+				c.flag(message.Text, "was replaced from outside during the run and is guarded again; it was open to the command for a moment")
+			}
 		case plan.GuardLost:
 			c.flag(message.Text, "was replaced from outside and could not be guarded again, so the run was ended; check its content and its hard links")
 		default:
@@ -96,7 +96,7 @@ func (c *call) tidyForInit() {
 	if !s.has(Namespaces) {
 		c.streams.abandon() // survivors may hold the pipes for ever
 	}
-	for _, name := range s.view.GitRedirects {
+	for _, name := range s.view.Survey.Redirects {
 		if s.stage == nil && child.MoveAside(name) {
 			c.flagMovedAside(name)
 		}
@@ -120,26 +120,4 @@ func (c *call) recordExit(exit plan.Message) (hitProcessLimit bool) {
 	}
 	c.report.Usage = usage
 	return hitProcessLimit
-}
-
-// flag tells the user about a protected path, once.
-func (c *call) flag(path, what string) {
-	if !slices.ContainsFunc(c.report.Denials, func(d Denial) bool { return d.Target == path }) {
-		c.report.Denials = append(c.report.Denials, Denial{Kind: DeniedProtected, Target: path, Hint: what})
-	}
-}
-
-func (c *call) flagMovedAside(path string) {
-	c.flag(path, "appeared during the run and would redirect git outside the sandbox, so it was renamed to end in .blocked-*; rename it back if you trust it")
-}
-
-func (c *call) reportAppeared() {
-	if c.sandbox.stage != nil || c.lease.unchanged() {
-		return
-	}
-	for _, path := range c.sandbox.view.Appeared() {
-		if _, err := os.Lstat(path); err == nil {
-			c.flag(path, "appeared during the run, and programs outside the sandbox may run what it holds; review it before they do")
-		}
-	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/internal/stage"
+	"github.com/spawnguard/spawnguard/internal/workspace"
 	"github.com/spawnguard/spawnguard/nsjail/internal/cgroup"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
@@ -22,6 +23,13 @@ type sandbox struct {
 	stage   *stage.Stage
 	scratch string
 	vacate  func() // removes the placeholders
+	// store is a descriptor of the private copies, or -1.
+	store int
+	// finishWorkspace puts the command's work through the gate.
+	finishWorkspace func() []workspace.Finding
+	findings        []workspace.Finding
+	// gapsAreKnown says that an earlier launch has warned of them.
+	gapsAreKnown bool
 	// endpoints are those that plan.Ready brings, until they are taken.
 	endpoints []int
 
@@ -78,14 +86,20 @@ func (s *sandbox) blameMemory(err error) error {
 	return err
 }
 
-// removeFromHost removes the cgroup and the placeholders, and closes the stage.
+// removeFromHost removes the cgroup and the placeholders, finishes with the
+// workspace and closes the stage.
 func (s *sandbox) removeFromHost() (err error) {
 	if s.leaf != nil {
 		_ = s.leaf.Remove() // the next launcher sweeps one that stays
 	}
+	// The placeholders go first, or the gate would take them for the command's.
 	if s.vacate != nil {
 		s.vacate()
 	}
+	if s.finishWorkspace != nil {
+		s.findings = s.finishWorkspace()
+	}
+	launch.CloseAll(s.store)
 	if s.stage != nil {
 		err = s.stage.Close()
 	}

@@ -37,6 +37,12 @@ func (a Adviser) Advise(want nsjail.Want) string {
 			return "run without --stage"
 		}
 		return "that works outside a dry run"
+	case denial.Accept:
+		remedy := fmt.Sprintf("review it with: spawnguard diff %[1]s, and accept it with: spawnguard apply --protected %[1]s", printable.Word(value))
+		if !a.Flags {
+			return "outside the sandbox, the user can " + remedy
+		}
+		return remedy
 	case denial.Fallback:
 		return "--require landlock,seccomp accepts this silently"
 	case denial.Share:

@@ -29,6 +29,8 @@ const (
 	Filter Access = "filter"
 	// Unstaged is writing to the real tree.
 	Unstaged Access = "unstaged"
+	// Accept is consent to what the stage in Value holds.
+	Accept Access = "accept"
 	// Fallback is consent to run without namespaces.
 	Fallback Access = "fallback"
 

@@ -24,6 +24,10 @@ type Entry struct {
 	Stage        uint8
 	SkipWorktree bool
 	IntentToAdd  bool
+	// AssumeUnchanged is the mark of "git update-index --assume-unchanged".
+	AssumeUnchanged bool
+
+	stat []byte
 }
 
 var errIndex = errors.New("not an index that git 2 writes")
@@ -83,6 +87,7 @@ func scanIndex(data []byte, idSize int, found func(*Entry)) (extensions []byte, 
 		}
 		e.ID, e.Mode, e.Stage = data[idAt:idAt+idSize], order.Uint32(data[modeAt:]), uint8(flags>>12&3)
 		e.SkipWorktree, e.IntentToAdd = more&0x4000 != 0, more&0x2000 != 0
+		e.AssumeUnchanged, e.stat = flags&0x8000 != 0, data[:idAt]
 		kept := 0
 		if compressed {
 			dropped, size := readOffset(data[at:])

@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"os"
 	"os/exec"
@@ -19,18 +20,22 @@ import (
 // ObjectID returns the name, in hexadecimal, that git gives to content of a kind
 // such as "blob".
 func ObjectID(kind string, content []byte, idSize int) string {
-	hash := sha1.New()
-	if idSize == sha256.Size {
-		hash = sha256.New()
-	}
+	hash := newHash(idSize)
 	_, _ = fmt.Fprintf(hash, "%s %d\x00%s", kind, len(content), content)
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
-// Command returns a command of the system's git that reads no configuration but
+func newHash(idSize int) hash.Hash {
+	if idSize == sha256.Size {
+		return sha256.New()
+	}
+	return sha1.New()
+}
+
+// command returns a command of the system's git that reads no configuration but
 // that of gitDir, and starts no hook or monitor. PATH is not used, since it may
 // lead into a workspace.
-func Command(gitDir string, args ...string) *exec.Cmd {
+func command(gitDir string, args ...string) *exec.Cmd {
 	program := "/usr/bin/git"
 	for _, name := range []string{"/usr/bin/git", "/usr/local/bin/git", "/run/current-system/sw/bin/git"} {
 		if _, err := os.Stat(name); err == nil {
@@ -46,8 +51,8 @@ func Command(gitDir string, args ...string) *exec.Cmd {
 
 const (
 	maxObjectBytes = 64 << 20
-	// Patience is how long git gets: a pipe in place of a file would hold it for ever.
-	Patience = 20 * time.Second
+	// patience is how long git gets: a pipe in place of a file would hold it for ever.
+	patience = 20 * time.Second
 )
 
 // Objects reads an object store, and checks each object against its name, which
@@ -80,7 +85,7 @@ func OpenObjects(dir string, idSize int) (_ *Objects, err error) {
 	if idSize == sha256.Size {
 		config = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
 	}
-	o.git = Command(o.scratch, "cat-file", "--batch")
+	o.git = command(o.scratch, "cat-file", "--batch")
 	o.git.Env = append(o.git.Env, "GIT_OBJECT_DIRECTORY="+dir)
 	in, inErr := o.git.StdinPipe()
 	out, outErr := o.git.StdoutPipe()
@@ -92,7 +97,7 @@ func OpenObjects(dir string, idSize int) (_ *Objects, err error) {
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(o.scratch))
 	}
-	o.in, o.out, o.timer = in, bufio.NewReader(out), time.AfterFunc(Patience, func() { _ = o.git.Process.Kill() })
+	o.in, o.out, o.timer = in, bufio.NewReader(out), time.AfterFunc(patience, func() { _ = o.git.Process.Kill() })
 	return o, nil
 }
 

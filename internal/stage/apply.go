@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"crypto/sha1"
 	"errors"
 	"fmt"
@@ -18,70 +19,93 @@ const maxSingleSyncs = 64
 
 var errNotEmpty = errors.New("the directory holds something that was not deleted")
 
-// Apply writes the changes in the stage dir, or those at or below paths, to the
-// real tree. It returns them all; those with an Obstacle stay in the stage.
+// Apply writes the changes that have no obstacle to the real tree. Afterwards
+// [Review.Changes] says which were written, even if there was an error; the others
+// stay in the stage.
 //
-// Each file is replaced in one step and leaves the stage only once it is on
-// disk, so Apply can be run again after a crash.
-func Apply(dir string, paths ...string) (_ []Change, err error) {
-	r, err := NewReview(dir, paths...)
-	if err != nil {
-		return nil, err
+// Every new file is prepared before an old one is touched, so that a full disk
+// stops a change before it has begun. Each file is replaced in one step and leaves
+// the stage only once it is on disk, so Apply can be run again after a crash.
+func (r *Review) Apply() error {
+	r.Spread()
+	var prepared []*change
+	for _, c := range r.layers {
+		prepared = append(prepared, c.prepare(r.byPath)...)
 	}
-	defer func() { err = errors.Join(err, r.Close()) }()
-	if r.stage.Temporary {
-		return nil, fmt.Errorf("stage %s was made for a dry run, and cannot be applied", dir)
+	r.Spread()
+	// Git's objects go before what may name them.
+	for _, objects := range []bool{true, false} {
+		for _, ch := range slices.Backward(prepared) {
+			if objects == (ch.to.isRegular() && !ch.from.exists() && strings.Contains(ch.path(), "/objects/")) {
+				if ch.attempt(ch.in.commitEntry); ch.isBlocked() {
+					ch.in.abandon(ch)
+				}
+			}
+		}
 	}
 	for _, c := range r.layers {
-		if err := c.apply(); err != nil {
-			return nil, err
+		if err := c.live.sync(c.directories()); err != nil {
+			return err
 		}
 	}
 	for _, l := range r.stage.Layers {
 		// Comparing again must see the true modes.
 		if err := r.stage.loans.repay(); err != nil {
-			return nil, err
+			return err
 		}
-		if err := r.stage.settle(l); err != nil {
-			return nil, err
+		if err := r.stage.settle(l, r.moot); err != nil {
+			return err
 		}
 	}
-	return r.Changes(), nil
+	return nil
 }
 
-// apply prepares every new file before it touches an old one, as far as it can,
-// so that a full disk stops a change before it has begun.
-func (c *comparison) apply() error {
-	if err := c.openDirectories(); err != nil {
-		return err
-	}
-	byName := make(map[string]*change, len(c.changes))
+// prepare returns the changes that it began on.
+func (c *comparison) prepare(byPath map[string]*change) (begun []*change) {
+	failure := c.openDirectories()
+	var files []string
 	for _, ch := range c.changes {
-		byName[ch.name] = ch
-	}
-	for _, ch := range c.changes {
-		if parent := byName[path.Dir(ch.name)]; ch.obstacle == nil && parent != nil && !parent.from.isDir() {
-			ch.obstacle = parent.obstacle
+		if parent := byPath[path.Dir(ch.path())]; parent != nil && !parent.from.isDir() {
+			ch.obstacle = cmp.Or(ch.obstacle, parent.obstacle)
 		}
-		ch.attempt(c.prepareEntry)
-	}
-	var files, dirs []string
-	for _, ch := range c.changes {
-		if ch.obstacle == nil && ch.to.isRegular() {
+		if ch.obstacle = cmp.Or(ch.obstacle, failure); ch.isBlocked() {
+			continue
+		}
+		begun = append(begun, ch)
+		if ch.attempt(c.prepareEntry); ch.isBlocked() && ch.to.hasContent() {
+			c.abandon(ch) // which may leave room for the next
+		} else if ch.to.isRegular() {
 			files = append(files, scratchName(ch.name))
 		}
-		dirs = append(dirs, path.Dir(ch.name))
 	}
-	if err := c.live.sync(files); err != nil {
-		return err
+	failure = c.live.sync(files)
+	for _, ch := range begun {
+		ch.obstacle = cmp.Or(ch.obstacle, failure)
 	}
-	for _, ch := range slices.Backward(c.changes) {
-		ch.attempt(c.commitEntry)
-		if ch.obstacle != nil && ch.to.hasContent() {
-			_ = c.live.remove(scratchName(ch.name), false)
+	return begun
+}
+
+// abandon takes back what was prepared for a change.
+func (c *comparison) abandon(ch *change) {
+	switch {
+	case ch.to.hasContent():
+		_ = c.live.remove(scratchName(ch.name), false)
+	case ch.to.isDir() && ch.from.isDir():
+		_ = c.stage.loans.promise(c.live, ch.name, ch.from.mode)
+	case ch.to.isDir():
+		if _ = c.live.remove(ch.name, true); ch.from.exists() {
+			_ = c.live.rename(scratchName(ch.name), ch.name)
 		}
 	}
-	return c.live.sync(slices.Compact(slices.Sorted(slices.Values(dirs))))
+}
+
+// directories returns the real ones in which something may happen.
+func (c *comparison) directories() []string {
+	dirs := map[string]bool{}
+	for _, ch := range c.changes {
+		dirs[path.Dir(ch.name)] = true
+	}
+	return slices.Sorted(maps.Keys(dirs))
 }
 
 func (ch *change) attempt(step func(*change) error) {
@@ -93,11 +117,7 @@ func (ch *change) attempt(step func(*change) error) {
 // openDirectories makes writable the real directories in which something will
 // happen, and clears them of what an interrupted apply left.
 func (c *comparison) openDirectories() error {
-	dirs := map[string]bool{}
-	for _, ch := range c.changes {
-		dirs[path.Dir(ch.name)] = true
-	}
-	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
+	for _, dir := range c.directories() {
 		now, _ := c.live.stat(dir)
 		if !now.isDir() {
 			continue
@@ -133,7 +153,11 @@ func (c *comparison) prepareEntry(ch *change) error {
 	case ch.from.isDir():
 		return c.stage.loans.promise(c.live, ch.name, unix.S_IFDIR|ch.from.mode&unix.S_ISGID|like.permissions())
 	case ch.from.exists():
-		if err := c.removeUnchanged(ch); err != nil {
+		if err := c.checkUnchanged(ch); err != nil {
+			return err
+		}
+		// The file is kept until all that replaces it is ready.
+		if err := c.live.rename(ch.name, scratchName(ch.name)); err != nil {
 			return err
 		}
 	}
@@ -152,10 +176,14 @@ func (c *comparison) prepareEntry(ch *change) error {
 // commitEntry deletes a path, or moves its prepared content into place.
 func (c *comparison) commitEntry(ch *change) error {
 	switch {
+	case ch.to.isDir() && ch.from.exists() && !ch.from.isDir():
+		return c.live.remove(scratchName(ch.name), false)
 	case ch.to.isDir():
 		return nil
 	case !ch.to.exists():
 		return c.removeUnchanged(ch)
+	case !ch.to.hasContent(): // a pipe or socket, which was there already
+		return c.live.chmod(ch.name, ch.to.kind()|ch.to.permissions())
 	}
 	step := c.checkUnchanged
 	if ch.from.isDir() {
@@ -164,9 +192,7 @@ func (c *comparison) commitEntry(ch *change) error {
 	if err := step(ch); err != nil {
 		return err
 	}
-	return c.live.at("replace", ch.name, func(dir int, base string) error {
-		return unix.Renameat(dir, path.Base(scratchName(ch.name)), dir, base)
-	})
+	return c.live.rename(scratchName(ch.name), ch.name)
 }
 
 // checkUnchanged looks again at the last moment: preparing may have taken long.

@@ -2,8 +2,8 @@ package stage
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path"
@@ -11,8 +11,6 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/spawnguard/spawnguard/internal/protected"
 )
 
 // scratchPrefix starts the names under which apply prepares files.
@@ -22,14 +20,20 @@ const scratchPrefix = ".spawnguard-apply-"
 var (
 	ErrProtected = errors.New("protected: it could run outside the sandbox later")
 	ErrConflict  = errors.New("changed outside since the stage began")
+	ErrCompanion = errors.New("belongs with another change that was not applied")
+
+	errTooLong = errors.New("its path is too long")
 )
 
 // A change is a path that differs between the real tree and the stage.
 type change struct {
+	in       *comparison
 	name     string // relative to the layer's root
 	from, to state
 	obstacle error
 }
+
+func (ch *change) path() string { return path.Join(ch.in.Root, ch.name) }
 
 // A comparison is one layer set against the real tree as it is now.
 type comparison struct {
@@ -37,16 +41,17 @@ type comparison struct {
 	stage        *Stage
 	live, staged *tree
 	began        baseline // nil in a temporary stage
-	inRepository bool     // the root is a git directory, under whatever name
+	visited      baseline // of the paths that the stage stands for
 
 	changes []*change        // parents before their children
 	settled map[string]state // staged paths that equal the real ones
 	masks   map[string]bool  // staged paths that hide all that is below them
+	swapped map[string]bool  // real directories whose files' times tell nothing
 	buffers [2][32 << 10]byte
 }
 
 func (s *Stage) compare(l *layer) (_ *comparison, err error) {
-	c := &comparison{layer: l, stage: s, settled: map[string]state{}, masks: map[string]bool{}}
+	c := &comparison{layer: l, stage: s, settled: map[string]state{}, masks: map[string]bool{}, swapped: map[string]bool{}, visited: baseline{}}
 	defer func() {
 		if err != nil {
 			c.close()
@@ -57,15 +62,9 @@ func (s *Stage) compare(l *layer) (_ *comparison, err error) {
 			return nil, err
 		}
 	}
-	if c.live, err = openTree(l.Root); err != nil {
-		return nil, fmt.Errorf("the staged directory is gone or has become a symlink: %w", err)
-	}
-	if c.staged, err = openTree(l.upper()); err != nil {
+	if c.live, c.staged, err = l.trees(); err != nil {
 		return nil, err
 	}
-	head, _ := c.live.stat("HEAD")
-	objects, _ := c.live.stat("objects")
-	c.inRepository = head.isRegular() && objects.isDir()
 	return c, c.visit(path.Join(".", l.File), false)
 }
 
@@ -80,32 +79,39 @@ func (c *comparison) close() {
 // visit compares name and all below it. Under a mask, what the stage lacks has
 // been deleted; elsewhere it is untouched.
 func (c *comparison) visit(name string, masked bool) error {
-	if len(name) > unix.PathMax {
-		return fmt.Errorf("the path that starts %.80q is longer than %d bytes", name, unix.PathMax)
-	}
 	to, err := c.staged.stat(name)
-	if err != nil || (!to.exists() && !masked) {
+	if err != nil && c.stage.use != peeking {
 		return err
+	} else if !to.exists() && !masked {
+		return nil
 	}
 	if strings.HasPrefix(path.Base(name), scratchPrefix) || path.Join(c.Root, name) == c.stage.dir {
 		return nil
 	}
+	from, unreadable := c.live.stat(name)
+	c.visited[name] = c.before(name, from)
+	c.swapped[name] = from.isDir() && c.movedIn(from)
 	var children []string
 	opaque := true
 	switch {
+	case len(c.upper())+len(c.Root)+len(name) >= unix.PathMax:
+		unreadable = errTooLong
 	case to.isDir():
 		if err = c.stage.loans.borrow(c.staged, name, to, 0o700); err == nil {
 			children, opaque, err = c.staged.list(name)
 		}
 	case to.isRegular():
 		err = c.stage.loans.borrow(c.staged, name, to, 0o400)
-	case !to.isSymlink():
-		to = state{} // a whiteout, or a socket or pipe, which is not carried over
+	case !to.isSymlink() && (to.kind() != from.kind() || to.kind() == unix.S_IFCHR):
+		to = state{} // a whiteout, or a new socket or pipe, which is not carried over
 	}
-	if err != nil {
+	if err != nil && c.stage.use != peeking {
 		return err
 	}
-	from, unreadable := c.live.stat(name)
+	if unreadable = cmp.Or(unreadable, err); unreadable != nil {
+		c.changes = append(c.changes, &change{c, name, from, to, unreadable})
+		return nil
+	}
 	if opaque && !masked {
 		c.masks[name], masked = true, true
 	}
@@ -118,10 +124,12 @@ func (c *comparison) visit(name string, masked bool) error {
 		children = slices.Compact(slices.Sorted(slices.Values(append(children, hidden...))))
 	}
 	if unreadable != nil {
-		c.changes = append(c.changes, &change{name, from, to, unreadable})
+		c.changes = append(c.changes, &change{c, name, from, to, unreadable})
 		return nil
 	}
-	c.judge(name, from, to)
+	if c.stage.use != running { // which only needs the baseline
+		c.judge(name, from, to)
+	}
 	for _, child := range children {
 		if err := c.visit(path.Join(name, child), masked); err != nil {
 			return err
@@ -131,10 +139,7 @@ func (c *comparison) visit(name string, masked bool) error {
 }
 
 func (c *comparison) judge(name string, from, to state) {
-	began := from
-	if c.began != nil {
-		began = c.began[name]
-	}
+	began := c.visited[name]
 	same, err := c.same(name, from, to)
 	if same {
 		c.settled[name] = from
@@ -149,30 +154,10 @@ func (c *comparison) judge(name string, from, to state) {
 		}
 		untouched = began.permissions() == from.permissions()
 	}
-	if c.isProtected(name, from, to) {
-		err = ErrProtected
-	} else if !untouched {
+	if !untouched {
 		err = ErrConflict
 	}
-	c.changes = append(c.changes, &change{name, from, to, err})
-}
-
-// isProtected judges by the whole path, as the root may be a git directory,
-// unless the root is itself protected and was opened by being named.
-func (c *comparison) isProtected(name string, from, to state) bool {
-	switch opened := protected.Within(path.Join(c.target(), "entry")); {
-	case opened && c.File != "":
-		return false
-	case c.inRepository:
-		name = path.Join(".git", name)
-	case !opened:
-		name = path.Join(c.Root, name)
-	}
-	// A link would give protected files other names, under which they could be written.
-	if to.isSymlink() && (inGitDir(name) || path.Base(name) == ".config") {
-		return true
-	}
-	return protected.Within(name) && (path.Base(name) != ".git" || from.hasContent() || to.hasContent())
+	c.changes = append(c.changes, &change{c, name, from, to, err})
 }
 
 func inGitDir(name string) bool {

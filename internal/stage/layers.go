@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
@@ -18,19 +19,36 @@ func (s *Stage) begin(roots []string) error {
 			return err
 		}
 	}
+	// What an earlier run touched must be noted before its starting time is lost.
+	for _, l := range s.Layers {
+		if !slices.Contains(roots, l.target()) {
+			continue
+		}
+		if err := s.noteBaseline(l); err != nil {
+			return err
+		}
+	}
+	since := time.Now().UnixNano()
 	for _, root := range roots {
 		l := s.find(root)
 		if l == nil {
 			var err error
-			if l, err = s.addLayer(root); err != nil {
+			if l, err = s.addLayer(root, tellsChanges(root)); err != nil {
 				return err
 			}
+		}
+		if l.Since != 0 {
+			l.Since = since
 		}
 		if err := l.prepare(); err != nil {
 			return err
 		}
 	}
-	return nil
+	if !s.Temporary {
+		defer outwaitClock(since)
+	}
+	// The manifest goes last, so that a crash leaves no layer half made.
+	return s.save()
 }
 
 // checkRoot refuses a root through which the command would miss changes that
@@ -74,9 +92,8 @@ func mountBelow(dir string) string {
 	return ""
 }
 
-// addLayer names the layer in the manifest last, so that a crash leaves none
-// half made.
-func (s *Stage) addLayer(root string) (*layer, error) {
+// addLayer walks the whole real tree, unless its baseline can be noted later.
+func (s *Stage) addLayer(root string, later bool) (*layer, error) {
 	info, err := os.Lstat(root)
 	if err != nil {
 		return nil, err
@@ -105,13 +122,15 @@ func (s *Stage) addLayer(root string) (*layer, error) {
 			return nil, err
 		}
 	}
-	if !s.Temporary {
-		if err := s.replaceFile(l.baseline(), s.snapshot(l, live).encode()); err != nil {
-			return nil, err
-		}
-	}
 	s.Layers = append(s.Layers, l)
-	return l, s.save()
+	switch {
+	case s.Temporary:
+		return l, nil
+	case later && l.File == "":
+		l.Since = time.Now().UnixNano()
+		return l, s.replaceFile(l.baseline(), baseline{".": top}.encode())
+	}
+	return l, s.replaceFile(l.baseline(), s.snapshot(l, live).encode())
 }
 
 // prepare readies a layer for a run.

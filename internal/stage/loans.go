@@ -15,7 +15,7 @@ import (
 // out. Each mode is written down before it is widened, as "MODE PATH" and a NUL,
 // so that it is put back even after a crash.
 type loans struct {
-	path string
+	path string // empty if nothing may be changed
 	file *os.File
 }
 
@@ -32,7 +32,7 @@ func (l *loans) promise(t *tree, name string, mode uint32) (err error) {
 
 // borrow adds the needed owner's bits to a path that is in state s.
 func (l *loans) borrow(t *tree, name string, s state, needed uint32) error {
-	if s.mode&needed == needed || os.Geteuid() == 0 || s.uid != os.Geteuid() {
+	if s.mode&needed == needed || os.Geteuid() == 0 || s.uid != os.Geteuid() || l.path == "" {
 		return nil
 	}
 	if err := l.promise(t, name, s.mode); err != nil {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"path/filepath"
 	"strings"
 
@@ -20,20 +19,6 @@ import (
 // maxTextBytes is the size above which a file is treated as binary, and so is
 // never held in memory.
 const maxTextBytes = 16 << 20
-
-// Diff writes the changes in the stage dir as a patch that git apply takes.
-func Diff(dir string, w io.Writer) error { return show(dir, w, (*Review).WritePatch) }
-
-// Preview writes the changes in the stage dir as [Review.WritePreview] does.
-func Preview(dir string, w io.Writer) error { return show(dir, w, (*Review).WritePreview) }
-
-func show(dir string, w io.Writer, write func(*Review, io.Writer) error) error {
-	r, err := NewReview(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(write(r, w), r.Close())
-}
 
 // WritePatch writes a patch that git apply takes. What such a patch cannot hold
 // comes first, on lines that start with "#".
@@ -55,15 +40,16 @@ type patchWriter struct {
 func (w patchWriter) printf(format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) }
 
 func (r *Review) write(w patchWriter) error {
-	for _, step := range []func(*comparison, *change, string) error{w.remark, w.entry} {
+	for _, step := range []func(*change, string) error{w.remark, w.entry} {
 		for _, c := range r.layers {
 			for i, ch := range c.changes {
 				// A directory that comes or goes with its entries needs no word.
 				if ch.from.exists() != ch.to.exists() && i+1 < len(c.changes) && hostpath.Within(c.changes[i+1].name, ch.name) {
 					continue
 				}
-				name, _ := filepath.Rel(r.Base, path.Join(c.Root, ch.name))
-				if err := step(c, ch, name); err != nil {
+				name, _ := filepath.Rel(r.Base, ch.path())
+				// A run that is still going may remove or shorten a file at any time.
+				if err := step(ch, name); err != nil && !r.InUse() {
 					return err
 				}
 			}
@@ -75,24 +61,38 @@ func (r *Review) write(w patchWriter) error {
 // inPatch leaves out what apply would refuse, so that piping the patch to git is
 // no way round that, and .git, for which git would refuse the whole patch.
 func (w patchWriter) inPatch(ch *change, name string) bool {
-	readable := ch.obstacle == nil || errors.Is(ch.obstacle, ErrConflict) || errors.Is(ch.obstacle, ErrProtected)
-	return !inGitDir(name) && (ch.obstacle == nil || (w.preview && readable))
+	readable := ch.obstacle == nil || errors.Is(ch.obstacle, ErrConflict) || errors.Is(ch.obstacle, ErrProtected) || errors.Is(ch.obstacle, ErrCompanion)
+	return !inGitDir(name) && ch.obstacle == nil || w.preview && readable && (!inGitDir(name) || errors.Is(ch.obstacle, ErrProtected))
 }
 
-func (w patchWriter) remark(c *comparison, ch *change, name string) error {
-	described := c.describe(ch)
+func (w patchWriter) remark(ch *change, name string) error {
+	described := ch.describe()
 	if described.IsDir {
 		name += "/"
 	}
 	switch {
 	case ch.obstacle != nil:
 		w.printf("# %s %s, not to be applied: %s\n", described.Kind, quote(name), printable.Line(ch.obstacle.Error()))
+		if !w.preview && errors.Is(ch.obstacle, ErrProtected) {
+			return w.commentOut(ch, name)
+		}
 	case described.Kind == ModeChanged:
 		w.printf("# %s %s from %o to %o\n", described.Kind, quote(name), ch.from.permissions(), ch.to.permissions())
 	case inGitDir(name) || (!ch.from.hasContent() && !ch.to.hasContent()):
 		w.printf("# %s %s\n", described.Kind, quote(name))
 	}
 	return nil
+}
+
+// commentOut shows a change in a form that no program would apply.
+func (w patchWriter) commentOut(ch *change, name string) error {
+	var text strings.Builder
+	inner := patchWriter{bufio.NewWriter(&text), true}
+	err := cmp.Or(inner.entry(ch, name), inner.Flush())
+	for line := range strings.Lines(text.String()) {
+		w.printf("# %s", line)
+	}
+	return err
 }
 
 // A side is a file before or after a change.
@@ -102,21 +102,25 @@ type side struct {
 	name string
 }
 
-func (w patchWriter) entry(c *comparison, ch *change, name string) error {
-	var from, to side
+func (ch *change) sides() (from, to side) {
 	if ch.from.hasContent() {
-		from = side{ch.from, c.live, ch.name}
+		from = side{ch.from, ch.in.live, ch.name}
 	}
 	if ch.to.hasContent() {
-		to = side{ch.to, c.staged, ch.name}
+		to = side{ch.to, ch.in.staged, ch.name}
 	}
+	return from, to
+}
+
+func (w patchWriter) entry(ch *change, name string) error {
+	from, to := ch.sides()
 	switch {
 	case !w.inPatch(ch, name) || (!from.exists() && !to.exists()):
 		return nil
 	case from.exists() && to.exists() && from.kind() != to.kind():
 		return cmp.Or(w.file(name, from, side{}), w.file(name, side{}, to))
 	case from.exists() && to.exists():
-		if same, _ := c.sameContent(ch.name, ch.from, ch.to); same {
+		if same, _ := ch.in.sameContent(ch.name, ch.from, ch.to); same {
 			w.header(name, from, to)
 			return nil
 		}

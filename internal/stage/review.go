@@ -28,7 +28,7 @@ type Change struct {
 	IsDir bool
 	// Obstacle is why it cannot be applied, such as ErrProtected or ErrConflict.
 	Obstacle error
-	// Staged is where the stage keeps the new content, if there is any.
+	// Staged is where the stage keeps the new file or directory, if there is one.
 	Staged string
 }
 
@@ -39,30 +39,91 @@ type Review struct {
 
 	stage  *Stage
 	layers []*comparison
+	byPath map[string]*change
+	// groups are changes that are applied together or not at all.
+	groups [][]*change
+	paired bool
+	moot   map[string]bool
 }
 
-// NewReview compares the stage in dir with the real tree, and holds it locked until
-// Close. Given paths, it keeps only the changes at or below them; a relative one
-// is taken from the working directory, or else as the patch writes it.
-func NewReview(dir string, paths ...string) (*Review, error) {
-	s, err := open(dir, false)
+// Read compares the stage in dir with the real tree, until Close. It can look at
+// one whose run is still going.
+func Read(dir string) (*Review, error) { return newReview(dir, reading) }
+
+// Lock is Read for a review that is to be applied.
+func Lock(dir string) (*Review, error) { return newReview(dir, applying) }
+
+func newReview(dir string, use use) (*Review, error) {
+	s, err := open(dir, use)
 	if err != nil {
 		return nil, err
 	}
-	r := &Review{stage: s}
-	if err := r.fill(paths); err != nil {
+	if s.Temporary && use == applying {
+		return nil, errors.Join(fmt.Errorf("stage %s was made for a dry run, and cannot be applied", dir), s.Close())
+	}
+	r := &Review{stage: s, byPath: map[string]*change{}, moot: map[string]bool{}}
+	if err := r.fill(); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
 }
 
-func (r *Review) fill(paths []string) error {
+// Dir returns the stage's directory.
+func (r *Review) Dir() string { return r.stage.dir }
+
+// InUse reports that the stage may be changing while it is read.
+func (r *Review) InUse() bool { return r.stage.use == peeking }
+
+// Roots returns the real directories and files that are staged.
+func (r *Review) Roots() (dirs, files []string) {
+	for _, l := range r.layers {
+		if l.File == "" {
+			dirs = append(dirs, l.Root)
+		} else {
+			files = append(files, l.target())
+		}
+	}
+	return dirs, files
+}
+
+// Remembered returns what [Stage.Remember] was told of a path.
+func (r *Review) Remembered(name string) string { return r.stage.Digests[name] }
+
+// Decide sets or, with nil, clears the obstacle of the change at a path.
+func (r *Review) Decide(name string, obstacle error) {
+	if ch := r.byPath[name]; ch != nil {
+		ch.obstacle = obstacle
+	}
+}
+
+// Discard forgets a change that means nothing.
+func (r *Review) Discard(name string) {
+	r.moot[name] = true
+	r.keep(func(ch *change) bool { return ch != r.byPath[name] })
+}
+
+func (r *Review) keep(wanted func(*change) bool) {
+	for _, c := range r.layers {
+		c.changes = slices.DeleteFunc(c.changes, func(ch *change) bool {
+			if wanted(ch) {
+				return false
+			}
+			delete(r.byPath, ch.path())
+			return true
+		})
+	}
+}
+
+func (r *Review) fill() error {
 	for _, l := range r.stage.Layers {
 		c, err := r.stage.compare(l)
 		if err != nil {
 			return err
 		}
 		r.layers = append(r.layers, c)
+		for _, ch := range c.changes {
+			r.byPath[ch.path()] = ch
+		}
 		if len(c.changes) > 0 && r.Base == "" {
 			r.Base = l.Root
 		}
@@ -70,13 +131,12 @@ func (r *Review) fill(paths []string) error {
 			r.Base = path.Dir(r.Base)
 		}
 	}
-	if len(paths) == 0 {
-		return nil
-	}
-	return r.narrow(paths)
+	return nil
 }
 
-func (r *Review) narrow(paths []string) error {
+// Narrow keeps only the changes at or below the paths. A relative one is taken
+// from the working directory, or else as the patch writes it.
+func (r *Review) Narrow(paths []string) error {
 	var chosen []string
 	for _, given := range paths {
 		candidates := []string{locate(given), path.Join(r.Base, given)}
@@ -89,14 +149,12 @@ func (r *Review) narrow(paths []string) error {
 		}
 		chosen = append(chosen, candidates[index])
 	}
-	for _, c := range r.layers {
-		c.changes = slices.DeleteFunc(c.changes, func(ch *change) bool {
-			full := path.Join(c.Root, ch.name)
-			return !slices.ContainsFunc(chosen, func(wanted string) bool {
-				return hostpath.Within(full, wanted) || (hostpath.Within(wanted, full) && ch.to.isDir() && !ch.from.isDir())
-			})
+	r.keep(func(ch *change) bool {
+		full := ch.path()
+		return slices.ContainsFunc(chosen, func(wanted string) bool {
+			return hostpath.Within(full, wanted) || (hostpath.Within(wanted, full) && ch.to.isDir() && !ch.from.isDir())
 		})
-	}
+	})
 	return nil
 }
 
@@ -112,15 +170,19 @@ func locate(given string) string {
 
 func (r *Review) touches(wanted string) bool {
 	return slices.ContainsFunc(r.layers, func(c *comparison) bool {
-		return slices.ContainsFunc(c.changes, func(ch *change) bool { return hostpath.Within(path.Join(c.Root, ch.name), wanted) })
+		return slices.ContainsFunc(c.changes, func(ch *change) bool { return hostpath.Within(ch.path(), wanted) })
 	})
 }
 
 func (r *Review) knows(wanted string) bool {
 	return slices.ContainsFunc(r.layers, func(c *comparison) bool {
 		name, _ := filepath.Rel(c.Root, wanted)
+		if !filepath.IsLocal(name) {
+			return false
+		}
 		_, settled := c.settled[name]
-		return settled || c.began[name].exists()
+		now, _ := c.live.stat(name)
+		return settled || c.began[name].exists() || now.exists() && c.File == ""
 	})
 }
 
@@ -129,24 +191,24 @@ func (r *Review) Changes() []Change {
 	var changes []Change
 	for _, c := range r.layers {
 		for _, ch := range c.changes {
-			changes = append(changes, c.describe(ch))
+			changes = append(changes, ch.describe())
 		}
 	}
 	return changes
 }
 
-func (c *comparison) describe(ch *change) Change {
-	described := Change{Path: path.Join(c.Root, ch.name), Kind: Changed, IsDir: ch.to.isDir(), Obstacle: ch.obstacle}
+func (ch *change) describe() Change {
+	described := Change{Path: ch.path(), Kind: Changed, IsDir: ch.to.isDir(), Obstacle: ch.obstacle}
 	switch {
 	case !ch.to.exists():
 		described.Kind, described.IsDir = Deleted, ch.from.isDir()
 	case !ch.from.exists():
 		described.Kind = Added
-	case ch.from.isDir() && ch.to.isDir():
+	case ch.from.kind() == ch.to.kind() && !ch.to.hasContent():
 		described.Kind = ModeChanged
 	}
-	if ch.to.hasContent() {
-		described.Staged = path.Join(c.upper(), ch.name)
+	if ch.to.exists() {
+		described.Staged = path.Join(ch.in.upper(), ch.name)
 	}
 	return described
 }

@@ -12,7 +12,7 @@ import (
 // settle forgets what the real tree now has too, so that a later run and apply
 // start from the real files. The baseline goes first: until a file has left the
 // stage, a second apply finds it equal and settles it again.
-func (s *Stage) settle(l *layer) error {
+func (s *Stage) settle(l *layer, moot map[string]bool) error {
 	c, err := s.compare(l)
 	if err != nil {
 		return err
@@ -20,17 +20,18 @@ func (s *Stage) settle(l *layer) error {
 	defer c.close()
 	pending := map[string]bool{}
 	for _, ch := range c.changes {
-		for name := ch.name; !pending[name]; name = path.Dir(name) {
+		for name := ch.name; !pending[name] && !moot[path.Join(l.Root, ch.name)]; name = path.Dir(name) {
 			pending[name] = true
 		}
 	}
-	maps.DeleteFunc(c.began, func(name string, _ state) bool { return !pending[name] && c.isMasked(name) })
+	maps.Copy(c.began, c.visited)
+	maps.DeleteFunc(c.began, func(name string, _ state) bool { return !pending[name] && isBelow(name, c.masks) })
 	for name, now := range c.settled {
 		if now.exists() {
 			c.began[name] = now
 		}
 	}
-	c.began.outwaitClock()
+	outwaitClock(c.began.newest())
 	if err := s.replaceFile(l.baseline(), c.began.encode()); err != nil {
 		return err
 	}
@@ -38,8 +39,9 @@ func (s *Stage) settle(l *layer) error {
 	return errors.Join(Remove(trash), c.prune(".", pending, trash))
 }
 
-func (c *comparison) isMasked(name string) bool {
-	for name != "." && !c.masks[name] {
+// isBelow reports whether a path is in the set, or lies in a directory that is.
+func isBelow(name string, set map[string]bool) bool {
+	for name != "." && !set[name] {
 		name = path.Dir(name)
 	}
 	return name != "."

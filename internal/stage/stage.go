@@ -4,12 +4,11 @@
 //	stage.json         the version, and the real path of each layer
 //	layers/N/upper     overlayfs's upper directory (userxattr)
 //	layers/N/work      overlayfs's work directory
-//	layers/N/baseline  the state of each real file when the layer began
+//	layers/N/baseline  the state of each real file before it was staged
 //	loans              modes to put back, if diff or apply was interrupted
 package stage
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,7 +23,7 @@ import (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	manifestName  = "stage.json"
 	newSuffix     = ".new"
 )
@@ -34,13 +33,18 @@ type manifest struct {
 	// Temporary stages are only looked at, so they keep no baseline.
 	Temporary bool     `json:"temporary,omitempty"`
 	Layers    []*layer `json:"layers"`
+	// Digests are what [Stage.Remember] was told, by real path.
+	Digests map[string]string `json:"digests,omitempty"`
 }
 
 // A layer holds the changes to one real directory, or to one file in it.
 type layer struct {
 	Root string `json:"root"`
 	File string `json:"file,omitempty"`
-	dir  string
+	// Since is when the last run began, in nanoseconds. Without it, as in version 1,
+	// the baseline lists every real file.
+	Since int64 `json:"since,omitempty"`
+	dir   string
 }
 
 func (l *layer) target() string   { return filepath.Join(l.Root, l.File) }
@@ -54,7 +58,19 @@ type Stage struct {
 	dir   string
 	lock  *os.File
 	loans loans
+	use   use
 }
+
+// A use is what a stage is opened for.
+type use int
+
+const (
+	running use = iota
+	applying
+	reading
+	// peeking is reading while another holds the lock, and so changes nothing.
+	peeking
+)
 
 // Begin creates or reopens the stage in dir for a run that writes to roots,
 // which are absolute paths free of symlinks.
@@ -62,7 +78,7 @@ func Begin(dir string, roots []string) (*Stage, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("stage: %w", err)
 	}
-	s, err := open(dir, true)
+	s, err := open(dir, running)
 	if err != nil {
 		return nil, err
 	}
@@ -70,32 +86,6 @@ func Begin(dir string, roots []string) (*Stage, error) {
 		return nil, errors.Join(fmt.Errorf("stage %s: %w", dir, err), s.Close())
 	}
 	return s, nil
-}
-
-// Temporary makes an empty stage that can be shown but not applied, and so
-// begins at once however large the tree is. [Remove] deletes it.
-func Temporary() (string, error) {
-	var first error
-	for _, parent := range []string{os.TempDir(), "/var/tmp", "/dev/shm"} {
-		dir, err := temporaryIn(parent)
-		if err == nil {
-			return dir, nil
-		}
-		first = cmp.Or(first, err)
-	}
-	return "", fmt.Errorf("a temporary stage in $TMPDIR: %w", first)
-}
-
-func temporaryIn(parent string) (string, error) {
-	dir, err := os.MkdirTemp(parent, "spawnguard-stage-")
-	if err != nil {
-		return "", err
-	}
-	s := Stage{dir: dir, manifest: manifest{Version: formatVersion, Temporary: true}}
-	if err := cmp.Or(checkFilesystem(dir), s.save()); err != nil {
-		return "", errors.Join(err, Remove(dir))
-	}
-	return dir, nil
 }
 
 // checkFilesystem says in words what overlayfs would say as EINVAL when mounted,
@@ -125,8 +115,8 @@ func Remove(dir string) error {
 	return os.RemoveAll(dir)
 }
 
-func open(dir string, create bool) (*Stage, error) {
-	s := &Stage{}
+func open(dir string, use use) (*Stage, error) {
+	s := &Stage{use: use}
 	var err error
 	if s.dir, err = resolve(dir); err != nil {
 		return nil, fmt.Errorf("stage: %w", err)
@@ -134,7 +124,7 @@ func open(dir string, create bool) (*Stage, error) {
 	if s.lock, err = os.OpenFile(s.dir, os.O_RDONLY|unix.O_DIRECTORY, 0); err != nil {
 		return nil, fmt.Errorf("stage: %w", err)
 	}
-	if err := s.load(create); err != nil {
+	if err := s.load(); err != nil {
 		return nil, errors.Join(fmt.Errorf("stage %s: %w", dir, err), s.unlock())
 	}
 	return s, nil
@@ -148,16 +138,20 @@ func resolve(path string) (string, error) {
 	return filepath.EvalSymlinks(path)
 }
 
-func (s *Stage) load(create bool) error {
-	if err := unix.Flock(int(s.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
-		return errors.New("in use by another run, diff or apply; wait for that to end")
-	} else if err != nil {
+func (s *Stage) load() error {
+	switch err := unix.Flock(int(s.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
+	case err == nil:
+		s.loans.path = filepath.Join(s.dir, "loans")
+	case !errors.Is(err, unix.EWOULDBLOCK):
 		return fmt.Errorf("locking: %w", err)
+	case s.use == reading:
+		s.use = peeking
+	default:
+		return errors.New("in use by another run, diff or apply; wait for that to end")
 	}
-	s.loans.path = filepath.Join(s.dir, "loans")
 	data, err := os.ReadFile(filepath.Join(s.dir, manifestName))
 	if errors.Is(err, fs.ErrNotExist) {
-		if create {
+		if s.use == running {
 			return s.initialise()
 		}
 		return errors.New("not a stage; a staged run makes one")
@@ -187,7 +181,6 @@ func (s *Stage) initialise() error {
 	if err := checkFilesystem(s.dir); err != nil {
 		return err
 	}
-	s.Version = formatVersion
 	if err := s.save(); err != nil {
 		return err
 	}
@@ -199,6 +192,7 @@ func (s *Stage) layerDir(index int) string {
 }
 
 func (s *Stage) save() error {
+	s.Version = formatVersion
 	data, err := json.MarshalIndent(s.manifest, "", "  ")
 	if err != nil {
 		return err
@@ -217,6 +211,7 @@ func (s *Stage) replaceFile(path string, data []byte) error {
 	}
 	_, err = file.Write(data)
 	if err := errors.Join(err, file.Close()); err != nil {
+		_ = os.Remove(path + newSuffix)
 		return err
 	}
 	return os.Rename(path+newSuffix, path)
@@ -251,8 +246,13 @@ func (s *Stage) find(root string) *layer {
 // Close ends the use of the stage.
 func (s *Stage) Close() error {
 	for _, l := range s.Layers {
-		// Overlayfs leaves a directory of mode 000, on which rm -r would stumble.
-		_ = Remove(filepath.Join(l.work(), "work"))
+		if s.use == running {
+			_ = s.noteBaseline(l) // whoever opens the stage next tries again
+		}
+		if s.use != peeking {
+			// Overlayfs leaves a directory of mode 000, on which rm -r would stumble.
+			_ = Remove(filepath.Join(l.work(), "work"))
+		}
 	}
 	return errors.Join(s.loans.repay(), s.unlock())
 }

@@ -43,9 +43,11 @@ func TestVersion1StaysReadable(t *testing.T) {
 	if err := unix.Setxattr(upper+"/d", "user.overlay.opaque", []byte("y"), 0); err != nil {
 		t.Skipf("no user attributes in the temporary directory: %v", err)
 	}
-	changes, err := Apply(dir)
+	review, err := Lock(dir)
+	must(t, err)
+	err = errors.Join(review.Apply(), review.Close())
 	var got []string
-	for _, change := range changes {
+	for _, change := range review.Changes() {
 		got = append(got, fmt.Sprint(change.Kind, " ", strings.TrimPrefix(change.Path, root), " ", change.Obstacle))
 	}
 	if want := "[deleted /d/x <nil> deleted /gone <nil> changed /kept <nil>]"; err != nil || fmt.Sprint(got) != want {
@@ -59,7 +61,7 @@ func TestVersion1StaysReadable(t *testing.T) {
 
 func TestBadManifestsAreNamed(t *testing.T) {
 	for manifest, want := range map[string]string{
-		`{"version": 2}`: "use a newer one", `{}`: "not a stage", `[`: "damaged",
+		`{"version": 3}`: "use a newer one", `{}`: "not a stage", `[`: "damaged",
 		`{"version": 1, "layers": [null]}`: "layer 0", `{"version": 1, "layers": [{"root": "x"}]}`: "layer 0",
 	} {
 		dir := t.TempDir()
@@ -72,7 +74,7 @@ func TestBadManifestsAreNamed(t *testing.T) {
 
 func TestATemporaryStageIsPreviewedSafelyAndNeverApplied(t *testing.T) {
 	root := t.TempDir()
-	dir, err := Temporary()
+	dir, remove, err := Temporary()
 	must(t, err)
 	s, err := Begin(dir, []string{root})
 	must(t, err)
@@ -80,19 +82,22 @@ func TestATemporaryStageIsPreviewedSafelyAndNeverApplied(t *testing.T) {
 	must(t, write(upper+"/\x1b[2J", "\tred \x1b[31m\n"), write(upper+"/blob", "\x00"), write(upper+"/.envrc", "evil\n"),
 		os.Mkdir(upper+"/shut", 0), s.Close())
 	var preview, patch strings.Builder
-	must(t, Preview(dir, &preview), Diff(dir, &patch))
+	review, err := Read(dir)
+	must(t, err)
+	review.Decide(root+"/.envrc", ErrProtected)
+	must(t, review.WritePreview(&preview), review.WritePatch(&patch), review.Close())
 	for _, want := range []string{`+++ "b/\033[2J"`, "+\tred \\x1b[31m\n", "Binary files /dev/null and b/blob differ", "+evil", "# added shut/"} {
 		if !strings.Contains(preview.String(), want) {
 			t.Errorf("%q is missing from:\n%s", want, &preview)
 		}
 	}
-	if strings.Contains(patch.String(), "+evil") {
+	if strings.Contains(patch.String(), "\n+evil") || !strings.Contains(patch.String(), "\n# +evil") {
 		t.Errorf("git apply would write a protected file:\n%s", &patch)
 	}
-	if _, err := Apply(dir); err == nil {
+	if _, err := Lock(dir); err == nil {
 		t.Error("a dry run was applied")
 	}
-	must(t, Remove(dir))
+	must(t, remove())
 }
 
 func FuzzBaseline(f *testing.F) {

@@ -121,6 +121,15 @@ func (t *tree) list(name string) (names []string, opaque bool, err error) {
 	return names, mark[0] == 'y', err
 }
 
+// isCopy reports a staged file that overlayfs copied from a real one, perhaps of
+// another name.
+func (t *tree) isCopy(name string) bool {
+	return t.at("read attribute", name, func(dir int, base string) error {
+		_, err := unix.Lgetxattr("/proc/self/fd/"+strconv.Itoa(dir)+"/"+base, "user.overlay.origin", nil)
+		return err
+	}) == nil
+}
+
 // content opens a file's bytes, a symlink's target, or nothing.
 func (t *tree) content(name string, s state) (io.ReadCloser, error) {
 	if s.isRegular() {
@@ -150,6 +159,10 @@ func (t *tree) remove(name string, isDir bool) error {
 		flags = unix.AT_REMOVEDIR
 	}
 	return t.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, flags) })
+}
+
+func (t *tree) rename(name, sibling string) error {
+	return t.at("rename", name, func(dir int, base string) error { return unix.Renameat(dir, base, dir, path.Base(sibling)) })
 }
 
 // chmod goes through /proc because fchmodat follows symlinks before Linux 6.6.

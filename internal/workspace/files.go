@@ -1,11 +1,22 @@
 package workspace
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
+	"math/rand/v2"
+	"os"
 	"path"
+	"slices"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/stage"
 )
 
 // Another run may be changing the tree at any time, so whatever writes to it
@@ -48,4 +59,192 @@ func closeAll(fds ...int) {
 	for _, fd := range fds {
 		_ = unix.Close(fd)
 	}
+}
+
+// readAll reads a file that is expected to be of a size, and fails if it has grown.
+func readAll(fd int, size int64) ([]byte, error) {
+	data := make([]byte, size+1)
+	for done := 0; done < len(data); {
+		n, err := unix.Pread(fd, data[done:], int64(done))
+		if err != nil {
+			return nil, err
+		}
+		if done += n; n == 0 || int64(done) == size {
+			return data[:done], nil
+		}
+	}
+	return nil, errors.New("it is being written")
+}
+
+// readDirectory calls found with each entry, whose name holds only for that call.
+func readDirectory(fd int, found func(name []byte, isDir bool)) error {
+	const lengthAt, typeAt, nameAt = 16, 18, 19
+	buffer := direntBuffers.Get().(*[16 << 10]byte)
+	defer direntBuffers.Put(buffer)
+	for {
+		n, err := unix.Getdents(fd, buffer[:])
+		if n <= 0 {
+			return err
+		}
+		for entry := buffer[:n]; len(entry) > 0; entry = entry[binary.NativeEndian.Uint16(entry[lengthAt:]):] {
+			name := entry[nameAt : nameAt+bytes.IndexByte(entry[nameAt:], 0)]
+			if string(name) == "." || string(name) == ".." {
+				continue
+			}
+			isDir := entry[typeAt] == unix.DT_DIR
+			if entry[typeAt] == unix.DT_UNKNOWN {
+				s, _ := stampAt(fd, string(name))
+				isDir = s.isDir()
+			}
+			found(name, isDir)
+		}
+	}
+}
+
+var direntBuffers = sync.Pool{New: func() any { return new([16 << 10]byte) }}
+
+// eachShared calls do with each number below n until one fails, sharing a long
+// list with a second processor.
+func eachShared(n int, do func(i int) bool) bool {
+	const batch = 128
+	var next atomic.Int64
+	var failed atomic.Bool
+	work := func() {
+		for !failed.Load() {
+			start := int(next.Add(batch)) - batch
+			if start >= n {
+				return
+			}
+			for i := start; i < min(start+batch, n); i++ {
+				if !do(i) {
+					failed.Store(true)
+				}
+			}
+		}
+	}
+	var helper sync.WaitGroup
+	if n > 2*batch {
+		helper.Go(work)
+	}
+	work()
+	helper.Wait()
+	return !failed.Load()
+}
+
+// A content is a regular file or a symbolic link. The zero content is absent.
+type content struct {
+	mode uint32
+	text string
+}
+
+func (c content) isRegular() bool { return c.mode&unix.S_IFMT == unix.S_IFREG }
+
+// like compares as git does, for which a file's mode is only whether it runs.
+func (c content) like(other content) bool {
+	return c.text == other.text && (c.mode^other.mode)&(unix.S_IFMT|0o100) == 0
+}
+
+// put makes name hold a content, in one step. What it creates belongs to the
+// owner of the directory, as root may be acting for a command of that user's.
+func put(name string, c content) error {
+	if c.mode == 0 {
+		return ignoreAbsent(inParent(name, func(dir int, base string) error { return unix.Unlinkat(dir, base, 0) }))
+	}
+	dir, err := makeDirectory(parentOf(name))
+	if err != nil {
+		return err
+	}
+	defer closeAll(dir)
+	scratch := ".spawnguard-" + strconv.FormatUint(rand.Uint64(), 36)
+	if err = create(dir, scratch, c); err == nil {
+		err = unix.Renameat(dir, scratch, dir, path.Base(name))
+	}
+	if err != nil {
+		_ = unix.Unlinkat(dir, scratch, 0)
+	}
+	return err
+}
+
+func create(dir int, base string, c content) error {
+	defer inherit(dir, base)
+	if c.mode&unix.S_IFMT == unix.S_IFLNK {
+		return unix.Symlinkat(c.text, dir, base)
+	}
+	fd, err := unix.Openat(dir, base, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return err
+	}
+	file := os.NewFile(uintptr(fd), base)
+	_, err = file.WriteString(c.text)
+	return errors.Join(err, unix.Fchmod(fd, c.mode&0o777), file.Close())
+}
+
+func inherit(dir int, base string) {
+	var stat unix.Stat_t
+	if unix.Fstat(dir, &stat) == nil {
+		_ = unix.Fchownat(dir, base, int(stat.Uid), int(stat.Gid), unix.AT_SYMLINK_NOFOLLOW)
+	}
+}
+
+func makeDirectory(name string) (int, error) {
+	fd, err := openDirectory(name, unix.O_PATH)
+	if !errors.Is(err, unix.ENOENT) {
+		return fd, err
+	}
+	parent, err := makeDirectory(parentOf(name))
+	if err != nil {
+		return -1, err
+	}
+	defer closeAll(parent)
+	if err := unix.Mkdirat(parent, path.Base(name), 0o777); err != nil {
+		return -1, err
+	}
+	inherit(parent, path.Base(name))
+	return openDirectory(name, unix.O_PATH)
+}
+
+func ignoreAbsent(err error) error {
+	if errors.Is(err, unix.ENOENT) {
+		return nil
+	}
+	return err
+}
+
+// sweep removes the entries of a directory that are older than life, or beyond
+// the newest few.
+func sweep(dir string, life time.Duration, keep int) {
+	entries, _ := os.ReadDir(dir)
+	var infos []os.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			infos = append(infos, info)
+		}
+	}
+	slices.SortFunc(infos, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for i, info := range infos {
+		if i >= keep || time.Since(info.ModTime()) > life {
+			_ = stage.Remove(child(dir, info.Name()))
+		}
+	}
+}
+
+// descriptorPath names an open file, even one that no path leads to.
+func descriptorPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+func rename(name, sibling string) error {
+	return inParent(name, func(dir int, base string) error { return unix.Renameat(dir, base, dir, path.Base(sibling)) })
+}
+
+// overwrite changes a file in place, which keeps any mount on it.
+func overwrite(name, text string) error {
+	fd, err := openBelow(unix.AT_FDCWD, name, unix.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	defer closeAll(fd)
+	if file, _ := stampAt(fd, ""); !file.isRegular() || file.links > 1 {
+		return errors.New("it is not a file of its own")
+	}
+	_, err = unix.Pwrite(fd, []byte(text), 0)
+	return errors.Join(err, unix.Ftruncate(fd, int64(len(text))))
 }

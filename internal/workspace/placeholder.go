@@ -80,11 +80,7 @@ func makePlaceholder(name string) (int, error) {
 	if err := unix.Mkdirat(parent, path.Base(name), PlaceholderMode&0o7777); err != nil && !errors.Is(err, unix.EEXIST) {
 		return -1, err
 	}
-	// A command that root runs as the parent's owner must be able to use it.
-	var stat unix.Stat_t
-	if unix.Fstat(parent, &stat) == nil {
-		_ = unix.Fchownat(parent, path.Base(name), int(stat.Uid), int(stat.Gid), unix.AT_SYMLINK_NOFOLLOW)
-	}
+	inherit(parent, path.Base(name))
 	return openDirectory(name, unix.O_RDONLY)
 }
 

@@ -17,6 +17,13 @@ func (s *sandbox) openEndpoints() (fds []int, err error) {
 		}
 		fds = append(fds, listener)
 	}
+	if s.plan.Store != "" {
+		store, err := s.root.open(s.plan.Store, unix.O_DIRECTORY)
+		if err != nil {
+			return nil, failed("open "+s.plan.Store, err)
+		}
+		fds = append(fds, store)
+	}
 	return fds, nil
 }
 

@@ -62,13 +62,30 @@ func (s *sandbox) checkGuards() bool {
 		if !m.Guard || !isUnguarded(m.Target) {
 			continue
 		}
-		if err := s.mount(m, s.root); err != nil || (m.Kind == plan.Rebind && mayStillBeWritten(m.Target)) {
+		if !s.guardAgain(m) {
 			s.tell(plan.Message{Kind: plan.GuardLost, Text: m.Target})
 			return false
 		}
 		s.tell(plan.Message{Kind: plan.Reguarded, Text: m.Target})
 	}
 	return true
+}
+
+// guardAgain reports whether the command has been shut out of the new file.
+func (s *sandbox) guardAgain(m *plan.Mount) bool {
+	// The host may replace it again at any step, which unlinks what is being covered.
+	for range 100 {
+		// It is opened first, as a private copy will hide it.
+		file, _ := unix.Open(m.Target, unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		err := s.mount(m, s.root)
+		var stat unix.Stat_t
+		replaced := unix.Fstat(file, &stat) == nil && stat.Nlink == 0
+		open := err == nil && (m.Kind == plan.Rebind || m.Stored) && mayStillBeWritten(file)
+		if closeAll(file); err == nil || !replaced {
+			return err == nil && !open
+		}
+	}
+	return false
 }
 
 func isUnguarded(name string) bool {
@@ -80,12 +97,7 @@ func isUnguarded(name string) bool {
 // mayStillBeWritten reports a file that the command may have linked or opened
 // while its guard was down. A read lease is refused while anyone has it open for
 // writing; the host's own writer gets a moment to finish.
-func mayStillBeWritten(name string) bool {
-	fd, err := unix.Open(name, unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	defer closeAll(fd)
+func mayStillBeWritten(fd int) bool {
 	var stat unix.Stat_t
 	if unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Nlink > 1 {
 		return true

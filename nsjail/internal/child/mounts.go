@@ -10,6 +10,12 @@ import (
 
 // detachedMount makes the mount that m describes, not yet attached anywhere.
 func (s *sandbox) detachedMount(m *plan.Mount, host tree, target int) (int, error) {
+	if m.Stored {
+		if mount, err := s.storedMount(m); err == nil {
+			return mount, nil
+		}
+		return cloneMount(target, m.Attr|unix.MOUNT_ATTR_RDONLY)
+	}
 	switch m.Kind {
 	case plan.Bind:
 		return cloneFrom(host, m.Source, m.Attr)
@@ -27,6 +33,18 @@ func (s *sandbox) detachedMount(m *plan.Mount, host tree, target int) (int, erro
 	default:
 		return -1, unix.EINVAL
 	}
+}
+
+func (s *sandbox) storedMount(m *plan.Mount) (int, error) {
+	if m.Kind == plan.Overlay {
+		return newOverlay(m, s.root)
+	}
+	source, err := s.root.open(m.Source, unix.O_NOFOLLOW) // a link is mounted as it is
+	if err != nil {
+		return -1, err
+	}
+	defer closeAll(source)
+	return cloneMount(source, m.Attr)
 }
 
 func cloneFrom(host tree, source string, attr uint64) (int, error) {
@@ -93,7 +111,11 @@ func newOverlay(m *plan.Mount, host tree) (int, error) {
 			return -1, failed(layer.Value, err)
 		}
 		defer closeAll(fd)
-		options = append(options, plan.Option{Key: layer.Key, Value: descriptorPath(fd)})
+		if last := &options[len(options)-1]; last.Key == layer.Key {
+			last.Value = descriptorPath(fd) + ":" + last.Value // a second lower layer goes on top
+		} else {
+			options = append(options, plan.Option{Key: layer.Key, Value: descriptorPath(fd)})
+		}
 	}
 	return newFilesystem("overlay", options, m.Attr)
 }

@@ -70,7 +70,11 @@ func (s *sandbox) apply(m *plan.Mount, host tree) error {
 		return s.root.create(m.Target, func(dir int, base string) error { return unix.Symlinkat(m.Source, dir, base) })
 	case plan.File:
 		return s.root.create(m.Target, func(dir int, base string) error {
-			return writeFile(dir, base, unix.O_CREAT|unix.O_EXCL, m.Source)
+			err := writeFile(dir, base, unix.O_CREAT|unix.O_EXCL, m.Source)
+			if err == nil && m.Mode != 0 {
+				err = errors.Join(unix.Fchmodat(dir, base, m.Mode, 0), s.root.giveAway(dir, base))
+			}
+			return err
 		})
 	default:
 		return s.mount(m, host)

@@ -19,6 +19,7 @@ func (s *sandbox) supervise() {
 	if s.launched() {
 		s.moveRedirectsAside()
 	}
+	left := s.listEntries()
 	s.removeScratch()
 	if s.plan.Terminal {
 		closeAll(s.terminal) // the launcher reads the terminal until nobody holds it
@@ -29,6 +30,7 @@ func (s *sandbox) supervise() {
 	s.tell(plan.Message{
 		Kind:        plan.Exited,
 		Number:      uint64(status),
+		Text:        left,
 		CPUMicros:   (usage.Utime.Nano() + usage.Stime.Nano()) / 1000,
 		MaxRSSBytes: usage.Maxrss * 1024,
 	})
@@ -37,6 +39,21 @@ func (s *sandbox) supervise() {
 	} else if s.plan.Namespaces && !slices.ContainsFunc(s.plan.Mounts, isOverlay) {
 		leaveMountsToTheKernel()
 	}
+}
+
+// listEntries returns the paths in the plan's listed directories, or the first few.
+func (s *sandbox) listEntries() (paths string) {
+	const most = 64
+	for _, name := range s.plan.Listed {
+		if dir, err := unix.Open(name, unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+			names := readNames(dir)
+			for _, entry := range names[:min(len(names), most)] {
+				paths += name + "/" + entry + "\x00"
+			}
+			closeAll(dir)
+		}
+	}
+	return paths
 }
 
 func (s *sandbox) waitForCommand() unix.WaitStatus {
@@ -167,4 +184,4 @@ func leaveMountsToTheKernel() {
 }
 
 // An overlay must be gone before its stage is used again.
-func isOverlay(m plan.Mount) bool { return m.Kind == plan.Overlay }
+func isOverlay(m plan.Mount) bool { return m.Kind == plan.Overlay && !m.Stored }

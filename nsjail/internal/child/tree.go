@@ -76,8 +76,15 @@ func (t tree) create(name string, make func(dir int, base string) error) error {
 }
 
 func (t tree) makeDirectory(dir int, base string) error {
-	if err := unix.Mkdirat(dir, base, 0o755); err != nil || t.owner == nil {
+	if err := unix.Mkdirat(dir, base, 0o755); err != nil {
 		return err
+	}
+	return t.giveAway(dir, base)
+}
+
+func (t tree) giveAway(dir int, base string) error {
+	if t.owner == nil {
+		return nil
 	}
 	return unix.Fchownat(dir, base, t.owner[0], t.owner[1], unix.AT_SYMLINK_NOFOLLOW)
 }

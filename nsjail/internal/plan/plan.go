@@ -49,6 +49,10 @@ type Plan struct {
 	Scratch string
 	// GitRedirects are absent files to move aside if they appear.
 	GitRedirects []string
+	// Store is a directory to hand to the launcher, which outlasts the sandbox so.
+	Store string
+	// Listed are directories whose entries the launcher hears of at the end.
+	Listed []string
 
 	// Terminal asks for a pseudo-terminal; Foreground gives it to the command.
 	Terminal, Foreground bool
@@ -90,6 +94,12 @@ type Mount struct {
 	Options        []Option
 	// Attr holds MOUNT_ATTR_* flags, applied to submounts too.
 	Attr uint64
+	// Stored says that Source and Options name paths in the sandbox, and that an
+	// overlay lies on what is at Target. If the mount cannot be made, Target becomes
+	// read-only.
+	Stored bool
+	// Mode, unless zero, is that of a File, which then belongs to the command.
+	Mode uint32
 	// Create allows making Target and its parents. It is set only where they
 	// lie on the sandbox's own tmpfs.
 	Create bool
@@ -126,7 +136,7 @@ type MessageKind int
 // Messages from init.
 const (
 	// Ready: the command awaits its calls in the buffer at Number. Attached are
-	// the terminal's two ends and the proxy's listener, as far as asked for.
+	// the terminal's two ends, the proxy's listener and the store, as far as asked for.
 	Ready MessageKind = iota
 	// Failed: set-up failed, as Text says.
 	Failed
@@ -134,7 +144,8 @@ const (
 	NoNamespaces
 	// Stopped: signal Number stopped the command.
 	Stopped
-	// Exited: nothing is left running. Number is the command's wait status.
+	// Exited: nothing is left running. Number is the command's wait status, and
+	// Text has the paths in Plan.Listed, each ended by a NUL.
 	Exited
 	// Socket answers OpenSocket, with one attached or none.
 	Socket

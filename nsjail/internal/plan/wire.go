@@ -95,6 +95,8 @@ func (p *Plan) code(c *coder) {
 	text(c, &p.Scratch)
 	list(c, &p.Mounts, codeMount)
 	list(c, &p.GitRedirects, text)
+	text(c, &p.Store)
+	list(c, &p.Listed, text)
 	list(c, &p.Landlock.Rules, codeRule)
 	list(c, &p.Filters, text)
 }
@@ -103,7 +105,8 @@ func codeMount(c *coder, m *Mount) {
 	number(c, &m.Kind)
 	number(c, &m.Tree)
 	number(c, &m.Attr)
-	flag(c, &m.Create, &m.Optional, &m.Seal, &m.Guard)
+	flag(c, &m.Create, &m.Optional, &m.Seal, &m.Guard, &m.Stored)
+	number(c, &m.Mode)
 	text(c, &m.Source)
 	text(c, &m.Target)
 	list(c, &m.Options, codeOption)

@@ -58,7 +58,7 @@ func (v *View) limitExec(request *Request) error {
 func (v *View) subdivide(file resolved) *Grant {
 	grant := v.At(file.path)
 	if grant.Path != file.path {
-		grant.Path, grant.isDir, grant.disowned = file.path, file.isDir(), false
+		grant.Path, grant.isDir, grant.disowned, grant.copied = file.path, file.isDir(), false, 0
 	}
 	v.grants[file.path] = &grant
 	return &grant

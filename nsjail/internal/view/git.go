@@ -3,6 +3,8 @@ package view
 import (
 	"path"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/gitdata"
 )
 
 const maxGitConfigBytes = 1 << 20
@@ -39,8 +41,14 @@ func (v *View) confirmedGitDirectory(workTree string) (resolved, bool) {
 		dir.path = parentOf(worktrees)
 		return dir, v.isRepositoryStore(dir.path)
 	}
-	settings := parseGitConfig(v.files.head(dir.path+"/config", maxGitConfigBytes))
-	return dir, strings.Contains(dir.path, "/modules/") && v.isRepositoryStore(dir.path) && leadsTo(settings.workTree, workTree)
+	settings, _ := gitdata.ParseConfig(v.files.head(dir.path+"/config", maxGitConfigBytes))
+	var named string
+	for _, setting := range settings {
+		if setting.Key() == "core.worktree" {
+			named = setting.Value
+		}
+	}
+	return dir, strings.Contains(dir.path, "/modules/") && v.isRepositoryStore(dir.path) && leadsTo(named, workTree)
 }
 
 // isRepositoryStore goes by name as well as content, because an earlier run in
@@ -64,43 +72,4 @@ func (r *resolver) followGitFile(name string) (resolved, error) {
 func (r *resolver) firstLine(name string) string {
 	line, _, _ := strings.Cut(r.head(name, 4096), "\n")
 	return strings.TrimSuffix(line, "\r")
-}
-
-// gitSettings are the paths in a repository's configuration that matter here.
-type gitSettings struct {
-	workTree, hooksPath string
-	includes            []string
-}
-
-func parseGitConfig(content string) (settings gitSettings) {
-	var section string
-	for line := range strings.Lines(strings.TrimPrefix(content, "\ufeff")) {
-		line = strings.TrimSpace(line)
-		if header, ok := strings.CutPrefix(line, "["); ok {
-			section, line, _ = strings.Cut(header, "]")
-			section = strings.ToLower(section)
-		}
-		key, value, _ := strings.Cut(line, "=")
-		switch key = strings.ToLower(strings.TrimSpace(key)); {
-		case section == "core" && key == "worktree":
-			settings.workTree = gitValue(value)
-		case section == "core" && key == "hookspath":
-			settings.hooksPath = gitValue(value)
-		case strings.HasPrefix(section, "include") && key == "path":
-			settings.includes = append(settings.includes, gitValue(value))
-		}
-	}
-	return settings
-}
-
-func gitValue(raw string) string {
-	raw = strings.TrimSpace(raw)
-	if quoted, ok := strings.CutPrefix(raw, `"`); ok {
-		value, _, _ := strings.Cut(quoted, `"`)
-		return value
-	}
-	if comment := strings.IndexAny(raw, "#;"); comment >= 0 {
-		raw = raw[:comment]
-	}
-	return strings.TrimSpace(raw)
 }

@@ -57,7 +57,19 @@ const (
 
 // Mounts returns the steps that build the view in a mount namespace.
 func (v *View) Mounts(options MountOptions) []plan.Mount {
-	placed := placements(v.sorted())
+	grants, staged := v.sorted(), options.Layer != nil
+	if staged {
+		grants = slices.DeleteFunc(grants, v.isStagedCopy)
+	}
+	placed := placements(grants)
+	// The store is in /dev, and must come before all that it serves.
+	if i := slices.IndexFunc(placed, func(p placement) bool { return p.Path == "/dev" }); i > 0 {
+		dev, first := placed[i], 0
+		if placed[0].Path == "/" {
+			first = 1
+		}
+		placed = slices.Insert(slices.Delete(placed, i, i+1), first, dev)
+	}
 	mounts := make([]plan.Mount, 0, len(placed)+40)
 	if len(placed) == 0 || placed[0].Path != "/" {
 		mounts = append(mounts, skeleton("/"))
@@ -65,15 +77,25 @@ func (v *View) Mounts(options MountOptions) []plan.Mount {
 	pins := v.pins(placed)
 	for _, p := range placed {
 		m := p.mount(options)
+		if p.copied != 0 && !staged {
+			var steps []plan.Mount
+			m, steps = v.copyOf(p.Grant, m.Attr)
+			mounts = append(mounts, steps...)
+		}
 		m.Target, m.Pins = p.Path, pins[p.Path]
 		// What lies on the host is never created, and may be replaced there.
 		onHost := p.in.Access.shared() || p.in.Path == "/proc"
 		m.Create = !onHost && p.Path != "/"
 		m.Guard = onHost && p.tightens()
-		m.Optional = onHost && (p.Origin == Secret || options.Layer != nil && p.in.Access == Writable)
+		m.Optional = onHost && (p.Origin == Secret || staged && p.in.Access == Writable)
 		mounts = append(mounts, m)
 		if p.Access == Kernel {
 			mounts = append(mounts, furnishings(p.Path)...)
+		}
+		if p.Path == "/dev" && !staged && v.HasStore() {
+			store := placement{Grant: &Grant{Path: Store}}.private(options, inertData)
+			store.Target, store.Create = Store, true
+			mounts = append(mounts, store)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(v.links)) {
@@ -81,9 +103,11 @@ func (v *View) Mounts(options MountOptions) []plan.Mount {
 			mounts = append(mounts, plan.Mount{Kind: plan.Symlink, Source: v.links[name], Target: name})
 		}
 	}
-	for name, content := range options.Files {
-		if !v.At(name).Access.shared() {
-			mounts = append(mounts, plan.Mount{Kind: plan.File, Source: content, Target: name})
+	for _, files := range []map[string]string{options.Files, v.Survey.Stubs} {
+		for name, content := range files {
+			if in := v.At(name); !in.Access.shared() && in.isDir && in.Access != Kernel && v.grants[name] == nil {
+				mounts = append(mounts, plan.Mount{Kind: plan.File, Source: content, Target: name})
+			}
 		}
 	}
 	return mounts

@@ -4,29 +4,10 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 )
-
-const sampleConfig = "\ufeff[Core]\r\n\tHooksPath = tools/git ; why\r\n\tworktree = \"../a #b\"\r\n[remote \"x\"]\n\tpath = no\n[includeIf \"gitdir:x\"] path=../inc\n"
-
-func TestParseGitConfig(t *testing.T) {
-	want := gitSettings{workTree: "../a #b", hooksPath: "tools/git", includes: []string{"../inc"}}
-	if got := parseGitConfig(sampleConfig); !reflect.DeepEqual(got, want) {
-		t.Errorf("%+v", got)
-	}
-}
-
-func FuzzParseGitConfig(f *testing.F) {
-	f.Add(sampleConfig)
-	f.Fuzz(func(t *testing.T, content string) {
-		if got := parseGitConfig(content); !strings.Contains(content, got.hooksPath) || strings.Contains(got.workTree, "\n") {
-			t.Errorf("%+v", got)
-		}
-	})
-}
 
 func TestInterpreters(t *testing.T) {
 	for head, want := range map[string][]string{

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 
@@ -15,7 +14,7 @@ import (
 )
 
 // protect makes read-only, inside what is writable, the paths that must not
-// change: the caller's, spawnguard's programs, and those the search finds.
+// change: the caller's, and spawnguard's programs.
 func (v *View) protect(vital []string) {
 	for _, name := range vital {
 		file, err := v.files.resolve(name)
@@ -42,23 +41,6 @@ func (v *View) protect(vital []string) {
 	}
 	for _, name := range ownPrograms() {
 		if file, err := v.files.resolve(name); err == nil {
-			v.protectFile(file, Protected)
-		}
-	}
-
-	s := v.search(v.files)
-	v.found, v.Unsearched = s.found, s.unfinished
-	v.pinned = append(v.pinned, s.gitDirs...)
-	v.GitRedirects = slices.DeleteFunc(s.absentRedirects, func(name string) bool { return v.At(name).Access != Writable })
-	for _, name := range s.found {
-		// A link that leads nowhere still must not be replaced.
-		file, err := v.files.resolve(name)
-		if err != nil {
-			v.pinLinks(file)
-		} else if existing := v.grants[file.path]; existing == nil || existing.Origin == Default || slices.Contains(s.unreadable, name) {
-			if file.isRegular() && file.aliased && v.At(file.path).Access == Writable {
-				v.Aliased = append(v.Aliased, file.path)
-			}
 			v.protectFile(file, Protected)
 		}
 	}
@@ -104,11 +86,3 @@ var ownPrograms = sync.OnceValue(func() []string {
 	dir := self[:strings.LastIndexByte(self, '/')+1]
 	return []string{self, dir + "spawnguard", dir + "spawnguard-mcp", dir + "spawnguard-scan"}
 })
-
-// Appeared returns the protected paths that exist now and did not at the start.
-func (v *View) Appeared() []string {
-	return slices.DeleteFunc(v.search(newResolver("")).found, func(name string) bool {
-		_, existed := slices.BinarySearch(v.found, name)
-		return existed
-	})
-}

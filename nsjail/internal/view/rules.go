@@ -48,6 +48,9 @@ func deviceRules() (rules []plan.Rule) {
 func (v *View) Rules() []plan.Rule {
 	everywhere := v.rights(&nothing)
 	rules := append(deviceRules(), plan.Rule{Path: "/", Access: everywhere}, plan.Rule{Path: "/dev/pts", Access: deviceRights})
+	if v.HasStore() {
+		rules = append(rules, plan.Rule{Path: Store + "/open", Access: writeRights})
+	}
 	for _, grant := range v.sorted() {
 		if rights := v.rights(grant); grant.Access != Hidden && rights&^everywhere != 0 {
 			rules = append(rules, plan.Rule{Path: grant.Path, Access: rights})

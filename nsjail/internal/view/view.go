@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/workspace"
 )
 
 // A Request is the part of an nsjail.Spec that concerns files.
@@ -27,6 +28,8 @@ type Request struct {
 	AllowExec       []string
 	SkipUninstalled bool
 	HostNetwork     bool
+	// UID is the user that the command runs as.
+	UID uint32
 }
 
 // An Access is what a command can do with a path.
@@ -69,6 +72,8 @@ type Grant struct {
 	disowned bool // root does not own what is in it
 	noExec   bool
 	allowed  bool // on the exec allowlist
+	// copied, unless zero, counts to the survey's guard that gives it a private copy.
+	copied int
 }
 
 // A View is a resolved Request. It does not change once made.
@@ -77,12 +82,8 @@ type View struct {
 	Dir, Home string
 	// Unshared is the caller's working directory, if it was too broad to share.
 	Unshared string
-	// Unsearched is a writable directory too large to search for protected paths.
-	Unsearched string
-	// Aliased are protected files that have a second name, which is not protected.
-	Aliased []string
-	// GitRedirects are absent files that would redirect the host's git.
-	GitRedirects []string
+	// Survey says what programs outside would run of all that is writable.
+	Survey *workspace.Survey
 	// Vacant are protected paths that need a placeholder to be mounted on.
 	Vacant []string
 
@@ -91,7 +92,6 @@ type View struct {
 	links      map[string]string // symbolic links on the way to grants
 	workspaces []string
 	pinned     []string
-	found      []string // protected paths that existed at the start
 	limitsExec bool
 }
 
@@ -123,6 +123,7 @@ func Resolve(request *Request, disownEtc func() bool) (*View, error) {
 	// From here on, steps only tighten.
 	v.hideSecrets(disownEtc)
 	v.protect(request.Protected)
+	v.survey(request)
 	if request.AllowExec != nil {
 		if err := v.limitExec(request); err != nil {
 			return nil, err

@@ -7,9 +7,6 @@ import (
 	"path"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/spawnguard/spawnguard/internal/hostpath"
-	"github.com/spawnguard/spawnguard/internal/protected"
 )
 
 // A Watch tells, for the price of one system call, that resolving a request
@@ -51,7 +48,7 @@ func (w *Watch) start(request *Request, disownEtc func() bool) (err error) {
 			return errors.New("a placeholder must not wait in a pool")
 		}
 		before := len(watched)
-		for _, dir := range w.view.files.consulted() {
+		for _, dir := range append(w.view.files.consulted(), w.view.Survey.Directories()...) {
 			if !watched[dir] {
 				watched[dir] = true
 				if err := w.add(dir); err != nil {
@@ -139,9 +136,7 @@ func (v *View) dependsOn(dir, name string, isDir bool) bool {
 	if _, seen := v.files.seen[path.Join(dir, name)]; seen {
 		return true
 	}
-	return v.files.listed[dir] && (isDir || hostpath.Within(dir, "/etc") || name == ".git" || name == "HEAD" ||
-		path.Base(dir) == "hooks" ||
-		protected.Name(name) || protected.InGitDir(name) || protected.InConfig(name))
+	return v.files.listed[dir] || v.Survey.DependsOn(dir, name, isDir)
 }
 
 // Close releases the watch. The kernel takes some milliseconds over it.

@@ -75,10 +75,11 @@ func (l *learner) runIn(ctx context.Context, spec nsjail.Spec, watch bool) (_ *O
 	cmd.Spec, cmd.Advise = spec, profiles.Adviser{Grant: l.Grant, Flags: true}.Advise
 	stdout, stderr := &recording{digest: sha256.New()}, &recording{digest: sha256.New()}
 	cmd.Stdout, cmd.Stderr = stdout, stderr
-	if cmd.Stage, err = stage.Temporary(); err != nil {
+	var remove func() error
+	if cmd.Stage, remove, err = stage.Temporary(); err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, stage.Remove(cmd.Stage)) }()
+	defer func() { err = errors.Join(err, remove()) }()
 
 	outcome := &Outcome{}
 	if watch {
@@ -100,7 +101,7 @@ func (l *learner) runIn(ctx context.Context, spec nsjail.Spec, watch bool) (_ *O
 }
 
 func (o *Outcome) noteChanges(stageDir, dir string) error {
-	review, err := stage.NewReview(stageDir)
+	review, err := stage.Read(stageDir)
 	if err != nil {
 		return err
 	}
@@ -109,7 +110,7 @@ func (o *Outcome) noteChanges(stageDir, dir string) error {
 		if hostpath.Within(change.Path, dir) {
 			o.changesDir = true
 			var size int64
-			if info, err := os.Lstat(change.Staged); err == nil {
+			if info, err := os.Lstat(change.Staged); err == nil && !change.IsDir {
 				size = info.Size()
 			}
 			_, _ = fmt.Fprintln(digest, change.Kind, size, change.Path)

@@ -1,0 +1,315 @@
+package workspace
+
+import (
+	"errors"
+	"iter"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/protected"
+)
+
+// maxTextBytes bounds a file that is judged by its content.
+const maxTextBytes = 4 << 20
+
+// clockTick is the most by which a file's time lags the clock.
+const clockTick = int64(20 * time.Millisecond)
+
+// A stamp changes whenever its file does. The zero stamp is an absent file.
+type stamp struct {
+	mode, uid, links uint32
+	inode            uint64
+	size             int64
+	changed, born    int64
+}
+
+func (s stamp) exists() bool    { return s.mode != 0 }
+func (s stamp) isDir() bool     { return s.mode&unix.S_IFMT == unix.S_IFDIR }
+func (s stamp) isRegular() bool { return s.mode&unix.S_IFMT == unix.S_IFREG }
+func (s stamp) isLink() bool    { return s.mode&unix.S_IFMT == unix.S_IFLNK }
+
+// sameFile tells a file from one that replaced it, which may have its number.
+func (s stamp) sameFile(other stamp) bool {
+	return s.inode == other.inode && s.born == other.born && (s.born != 0 || s.isDir() || s.changed == other.changed)
+}
+
+func stampAt(dir int, name string) (stamp, error) {
+	var x unix.Statx_t
+	if err := unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &x); err != nil {
+		return stamp{}, err
+	}
+	nanoseconds := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
+	return stamp{uint32(x.Mode), x.Uid, x.Nlink, x.Ino, int64(x.Size), nanoseconds(x.Ctime), nanoseconds(x.Btime)}, nil
+}
+
+// A record is a path's stamp, and what was worked out from its content.
+type record struct {
+	name string
+	stamp
+	// how names the question that value answers. It is empty if reading failed.
+	how, value string
+	// recent marks a file that could have changed again within its clock's tick.
+	recent bool
+	used   bool
+}
+
+// A reader reads each file once, and not at all if an earlier reader did and the
+// stamp still holds. It follows no symbolic link.
+type reader struct {
+	records map[string]*record
+	order   []*record // those that were used
+	earlier *reader
+	now     int64
+	// fresh counts the files that had to be read.
+	fresh int
+	// frozen readers answer from their records alone.
+	frozen bool
+	// staged, if set, is laid over the host's files.
+	staged *stagedTree
+	// unlock, if set, may open up a path that its owner cannot read.
+	unlock func(name string) bool
+}
+
+func newReader(earlier *reader) *reader {
+	size := 32
+	if earlier != nil {
+		size += len(earlier.order)
+	}
+	return &reader{records: make(map[string]*record, size), order: make([]*record, 0, size), earlier: earlier, now: time.Now().UnixNano()}
+}
+
+func (r *reader) look(name string) *record {
+	found := r.records[name]
+	if found == nil {
+		found = &record{name: name}
+		if !r.frozen {
+			found.stamp = r.stat(name)
+		}
+		if r.earlier != nil {
+			if old := r.earlier.records[name]; old != nil && old.stamp == found.stamp && !old.recent && !r.staged.touches(name) {
+				found.how, found.value = old.how, old.value
+			}
+		}
+		r.records[name] = found
+	}
+	if !found.used {
+		found.used, r.order = true, append(r.order, found)
+	}
+	return found
+}
+
+func (r *reader) stat(name string) stamp {
+	place := r.staged.place(name)
+	s, err := stampAt(unix.AT_FDCWD, place)
+	if errors.Is(err, unix.ENAMETOOLONG) {
+		err = inParent(place, func(dir int, base string) (err error) {
+			s, err = stampAt(dir, base)
+			return err
+		})
+	}
+	if errors.Is(err, unix.EACCES) && r.unlock != nil && r.unlock(parentOf(name)) {
+		s, _ = stampAt(unix.AT_FDCWD, place)
+	}
+	return s
+}
+
+// derive returns the answer to a question about a file, and whether there is one.
+func (r *reader) derive(file *record, how string, answer func(fd int) (string, error)) (string, bool) {
+	if file.how == how || r.frozen {
+		return file.value, file.how == how
+	}
+	r.fresh++
+	file.how, file.value = "", ""
+	// File systems that keep whole seconds may keep even ones.
+	tick := time.Duration(clockTick)
+	if file.changed%1e9 == 0 {
+		tick = 2 * time.Second
+	}
+	file.recent = file.changed > r.now-int64(tick)
+	flags := unix.O_RDONLY
+	if file.isLink() {
+		flags = unix.O_PATH
+	}
+	for attempt := range 2 {
+		fd, err := openBelow(unix.AT_FDCWD, r.staged.place(file.name), flags)
+		if err == nil {
+			file.value, err = answer(fd)
+			closeAll(fd)
+		}
+		if err == nil {
+			file.how = how
+		}
+		if attempt > 0 || !errors.Is(err, unix.EACCES) || r.unlock == nil || !r.unlock(file.name) {
+			break
+		}
+	}
+	return file.value, file.how == how
+}
+
+// text returns the content of a regular file, or the target of a link.
+func (r *reader) text(name string) (string, bool) {
+	file := r.look(name)
+	if !file.isLink() && !file.isRegular() || file.size > maxTextBytes {
+		return "", false
+	}
+	return r.derive(file, "text", func(fd int) (string, error) { return readText(fd, file.stamp) })
+}
+
+func readText(fd int, s stamp) (string, error) {
+	if s.isLink() {
+		target := make([]byte, unix.PathMax)
+		n, err := unix.Readlinkat(fd, "", target)
+		return string(target[:max(n, 0)]), err
+	}
+	data, err := readAll(fd, s.size)
+	return string(data), err
+}
+
+// content returns what is at a path, and false if that cannot be held in memory.
+func (r *reader) content(name string) (content, bool) {
+	file := r.look(name)
+	text, readable := r.text(name)
+	return content{file.mode, text}, readable || !file.exists()
+}
+
+// recall is content for a reader that has finished, and may be shared.
+func (r *reader) recall(name string) (content, bool) {
+	if file := r.records[name]; file != nil && file.used && (file.how == "text" || !file.exists()) {
+		return content{file.mode, file.value}, true
+	}
+	return content{}, false
+}
+
+// A listing holds a directory's entries, each as "d" or "-", its name and a NUL.
+type listing string
+
+// all yields each entry's name, and whether it is a directory.
+func (l listing) all() iter.Seq2[string, bool] {
+	return func(yield func(string, bool) bool) {
+		for rest := string(l); rest != ""; {
+			var entry string
+			if entry, rest, _ = strings.Cut(rest, "\x00"); len(entry) > 1 && !yield(entry[1:], entry[0] == 'd') {
+				return
+			}
+		}
+	}
+}
+
+func (l listing) has(name string) bool {
+	for listed := range l.all() {
+		if listed == name {
+			return true
+		}
+	}
+	return false
+}
+
+// list returns a directory's entries: at least its directories and the files
+// whose names matter, or with every set all of them.
+func (r *reader) list(dir string, every bool) (listing, bool) {
+	file := r.look(dir)
+	if !file.isDir() {
+		return "", true
+	}
+	how := "names"
+	if every || file.how == "every" {
+		how = "every"
+	}
+	value, ok := r.derive(file, how, func(fd int) (string, error) {
+		if _, err := stampAt(fd, "."); err != nil { // it can be listed, but not entered
+			return "", err
+		}
+		var entries []string
+		err := r.staged.list(dir, fd, func(name []byte, isDir bool) {
+			if isDir {
+				entries = append(entries, "d"+string(name)+"\x00")
+			} else if how == "every" || protected.Notable(string(name)) {
+				entries = append(entries, "-"+string(name)+"\x00")
+			}
+		})
+		slices.Sort(entries)
+		return strings.Join(entries, ""), err
+	})
+	return listing(value), ok
+}
+
+// A route is where a path leads, whether or not anything is there.
+type route struct {
+	path  string
+	links []string // those that were followed
+	// lost marks a path that loops, or that leads elsewhere for another process.
+	lost bool
+}
+
+// resolve follows name from dir, which is free of symbolic links.
+func (r *reader) resolve(dir, name string) (to route) {
+	if to.path = dir; strings.HasPrefix(name, "/") {
+		to.path = "/"
+	}
+	for name != "" {
+		var part string
+		switch part, name, _ = strings.Cut(name, "/"); part {
+		case "", ".":
+			continue
+		case "..":
+			to.path = parentOf(to.path)
+			continue
+		}
+		next := child(to.path, part)
+		if to.lost = next == "/proc" || len(to.links) > hostpath.MaxLinks; to.lost {
+			return to
+		}
+		if !r.look(next).isLink() {
+			to.path = next
+			continue
+		}
+		target, _ := r.text(next)
+		if to.links, name = append(to.links, next), target+"/"+name; strings.HasPrefix(target, "/") {
+			to.path = "/"
+		}
+	}
+	return to
+}
+
+// unchanged reports whether every path would still read the same. The
+// directories are left out if the caller knows that they do.
+func (r *reader) unchanged(skipDirectories bool) bool {
+	return eachShared(len(r.order), func(i int) bool {
+		old := r.order[i]
+		if skipDirectories && (old.isDir() || !old.exists()) {
+			return true
+		}
+		now := r.stat(old.name)
+		if old.isDir() && old.how == "" { // it was only passed through
+			return now.mode == old.mode && now.sameFile(old.stamp)
+		}
+		return now == old.stamp && (!old.recent || r.readsTheSame(old))
+	})
+}
+
+func (r *reader) readsTheSame(old *record) bool {
+	again := newReader(nil)
+	switch old.how {
+	case "text":
+		again.text(old.name)
+	case "names", "every":
+		again.list(old.name, old.how == "every")
+	}
+	now := again.look(old.name)
+	return now.how == old.how && now.value == old.value
+}
+
+// homeRelative expands a path as git does.
+func homeRelative(name, home string) string {
+	if rest, found := strings.CutPrefix(name, "~"); found {
+		if user, below, _ := strings.Cut(rest, "/"); user == "" || user == os.Getenv("USER") {
+			return home + "/" + below
+		}
+	}
+	return name
+}

@@ -1,0 +1,59 @@
+package workspace
+
+import (
+	"encoding/hex"
+	"slices"
+	"strings"
+)
+
+// readRefs reads HEAD, the branches and the remotes' branches. Only these vouch
+// for content, so only these need watching.
+func (s *Survey) readRefs(repo *repository) {
+	store := repo.common
+	var read func(name string)
+	read = func(name string) {
+		if !s.files.look(name).isDir() {
+			s.files.text(name)
+			store.refs = append(store.refs, name)
+			return
+		}
+		for entry := range s.list(name, true).all() {
+			if !strings.HasSuffix(entry, ".lock") {
+				read(child(name, entry))
+			}
+		}
+	}
+	if read(repo.dir + "/HEAD"); store != repo {
+		return
+	}
+	if s.files.look(repo.dir + "/refs").isDir() {
+		read(repo.dir + "/refs/heads")
+		read(repo.dir + "/refs/remotes")
+	}
+	if packed := s.files.look(repo.dir + "/packed-refs"); packed.isRegular() {
+		store.refs = append(store.refs, packed.name)
+		s.files.derive(packed, "tips", func(fd int) (string, error) {
+			text, err := readText(fd, packed.stamp)
+			var tips strings.Builder
+			for line := range strings.Lines(text) {
+				if id, name, _ := strings.Cut(line, " "); strings.HasPrefix(name, "refs/heads/") || strings.HasPrefix(name, "refs/remotes/") {
+					tips.WriteString(id + "\n")
+				}
+			}
+			return tips.String(), err
+		})
+	}
+}
+
+// tips returns the commits that a repository's refs named, in order of their names.
+func (s *Survey) tips(repo *repository) (ids []string) {
+	for _, name := range repo.refs {
+		for word := range strings.FieldsSeq(s.files.records[name].value) {
+			if raw, err := hex.DecodeString(word); err == nil && len(raw) == repo.idSize {
+				ids = append(ids, hex.EncodeToString(raw))
+			}
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}

@@ -1,0 +1,61 @@
+package workspace
+
+import (
+	"path"
+
+	"github.com/spawnguard/spawnguard/internal/stage"
+)
+
+// A stagedTree is the host's files as they would be with some changes applied. A
+// nil one has no changes.
+type stagedTree struct {
+	changes  map[string]stage.Change
+	children map[string][]stage.Change
+}
+
+func newStagedTree(changes []stage.Change) *stagedTree {
+	t := &stagedTree{map[string]stage.Change{}, map[string][]stage.Change{}}
+	for _, change := range changes {
+		if change.Obstacle == nil && change.Kind != stage.ModeChanged {
+			t.changes[change.Path] = change
+			t.children[parentOf(change.Path)] = append(t.children[parentOf(change.Path)], change)
+		}
+	}
+	return t
+}
+
+// place returns where to read a path.
+func (t *stagedTree) place(name string) string {
+	for dir := name; t != nil && dir != "/"; dir = parentOf(dir) {
+		if change, changed := t.changes[dir]; changed && dir == name && change.Staged != "" {
+			return change.Staged
+		} else if changed {
+			return "/dev/null/absent" // what a new directory holds is a change itself
+		}
+	}
+	return name
+}
+
+// touches reports whether a path may read otherwise than its stamp suggests.
+func (t *stagedTree) touches(name string) bool {
+	return t != nil && (t.children[name] != nil || t.place(name) != name)
+}
+
+func (t *stagedTree) list(dir string, fd int, found func(name []byte, isDir bool)) error {
+	if !t.touches(dir) {
+		return readDirectory(fd, found)
+	}
+	for _, change := range t.children[dir] {
+		if change.Staged != "" {
+			found([]byte(path.Base(change.Path)), change.IsDir)
+		}
+	}
+	if t.place(dir) != dir {
+		return nil
+	}
+	return readDirectory(fd, func(name []byte, isDir bool) {
+		if _, changed := t.changes[child(dir, string(name))]; !changed {
+			found(name, isDir)
+		}
+	})
+}

@@ -1,0 +1,83 @@
+package workspace
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"path"
+
+	"github.com/spawnguard/spawnguard/internal/gitdata"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/stage"
+)
+
+// BeginStaged readies a stage for a run, before its overlays are mounted. Such a
+// run meets the gate only when it is applied. Finish is for when they are gone.
+func (s *Survey) BeginStaged(staged *stage.Stage) (finish func() []Finding, err error) {
+	digests := map[string]string{}
+	for dir, repo := range s.repositories {
+		name := dir + "/index"
+		if place := staged.Place(name); place != "" && repo.mounted && !staged.Temporary && !hostpath.Present(place) {
+			digests[name] = indexDigest(dir, repo)
+		}
+	}
+	if err := staged.Remember(digests); err != nil {
+		return nil, err
+	}
+	var findings []Finding
+	say := func(name, what string) { findings = append(findings, Finding{Path: name, What: what}) }
+	marks := s.markHidden(staged, say)
+	return func() []Finding {
+		s.unmarkHidden(staged, marks, say)
+		s.saved.Do(func() { s.files.save(s.scope.cacheFile()) })
+		return findings
+	}, nil
+}
+
+func readEntries(dir string, repo *repository, found func(*gitdata.Entry)) error {
+	data, _, err := readWhole(dir + "/index")
+	if err != nil {
+		return err
+	}
+	return gitdata.ReadIndex(data, repo.idSize, sharedIndex(dir, repo), found)
+}
+
+// meaning appends all of an entry but its name and its file's times.
+func meaning(out []byte, e *gitdata.Entry) []byte {
+	flags := e.Stage
+	for i, set := range [...]bool{e.SkipWorktree, e.IntentToAdd, e.AssumeUnchanged} {
+		if set {
+			flags |= 4 << i
+		}
+	}
+	return append(append(binary.BigEndian.AppendUint32(out, e.Mode), flags), e.ID...)
+}
+
+// indexDigest is of what the index in dir means, or "" if it cannot be read.
+func indexDigest(dir string, repo *repository) string {
+	hash := sha256.New()
+	var line []byte
+	if readEntries(dir, repo, func(e *gitdata.Entry) {
+		line = append(append(meaning(line[:0], e), e.Name...), 0)
+		_, _ = hash.Write(line)
+	}) != nil {
+		return ""
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+// changedEntries returns the paths in which a staged index differs from the real one.
+func changedEntries(repo *repository, staged string) (names []string) {
+	real := map[string]string{}
+	_ = readEntries(repo.dir, repo, func(e *gitdata.Entry) { real[string(e.Name)] = string(meaning(nil, e)) })
+	_ = readEntries(path.Dir(staged), repo, func(e *gitdata.Entry) {
+		if real[string(e.Name)] != string(meaning(nil, e)) {
+			names = append(names, child(repo.top, string(e.Name)))
+		}
+		delete(real, string(e.Name))
+	})
+	for name := range real {
+		names = append(names, child(repo.top, name))
+	}
+	return names
+}

@@ -1,0 +1,286 @@
+package workspace
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spawnguard/spawnguard/internal/gitdata"
+	"github.com/spawnguard/spawnguard/internal/protected"
+)
+
+// Every launch pays for the search, so it is bounded. It goes breadth first, and
+// always covers the top of each writable directory.
+const (
+	// SearchDirectories is how many are searched down to searchDepth.
+	SearchDirectories = 2000
+	searchDepth       = 3
+	// The search goes deeper until it has seen this many.
+	deepDirectories = 300
+)
+
+// A Survey is what programs outside would run of a scope, at one moment. It does
+// not change once made.
+type Survey struct {
+	// Guards are the mounts that keep it safe, outermost first.
+	Guards []Guard
+	// Pins must not be renamed or removed.
+	Pins []string
+	// Redirects are absent files that would redirect the host's git at once.
+	Redirects []string
+	// Stubs are the .git files, by path, of worktrees that lie elsewhere. Git
+	// would prune those that it could not see.
+	Stubs map[string]string
+	// Unsearched is a directory too large to search, and Aliased a protected file
+	// with a second name.
+	Unsearched, Aliased string
+	// Unmounted is the first path that is beyond the bounds on mounts.
+	Unmounted string
+	// Known says that an earlier launch has surveyed this scope.
+	Known bool
+
+	scope *Scope
+	files *reader
+	// previous is the survey from before a run, in one from after it.
+	previous *Survey
+
+	searched   map[string]bool
+	queue      []place
+	unreadable []string
+	named      map[string]bool // protected by name; true if the search found it
+	items      map[string]item
+	guarded    map[string]*Guard
+
+	user         []gitdata.Setting // what git's system and global scopes run
+	repositories map[string]*repository
+	workTrees    map[string]*repository
+	submodules   int
+
+	saved sync.Once
+}
+
+type place struct {
+	dir   string
+	depth int
+}
+
+// Take surveys a scope.
+func Take(scope *Scope) *Survey {
+	files := loadCache(scope.cacheFile())
+	known := len(files.records) > 0
+	s := take(scope, files, nil)
+	s.Known = known
+	return s
+}
+
+func take(scope *Scope, files *reader, previous *Survey) *Survey {
+	s := &Survey{
+		scope: scope, files: files, previous: previous, Stubs: map[string]string{},
+		searched: make(map[string]bool, len(files.records)/2), named: map[string]bool{}, items: map[string]item{}, guarded: map[string]*Guard{},
+		repositories: map[string]*repository{}, workTrees: map[string]*repository{},
+	}
+	if len(scope.Roots)+len(scope.GitDirs)+len(scope.Files)+len(scope.Hidden) == 0 {
+		return s
+	}
+	s.guardState()
+	s.readUserSettings()
+	// A repository around a writable path may run what is in it.
+	for _, start := range slices.Concat(scope.Roots, scope.Files, scope.Hidden) {
+		for dir := start; dir != "/"; dir = parentOf(dir) {
+			if s.files.look(child(dir, ".git")).exists() {
+				s.workTree(dir)
+			}
+		}
+	}
+	for _, dir := range scope.GitDirs {
+		s.gitDir(dir)
+	}
+	for _, dir := range scope.Roots {
+		s.directory(place{dir, 0})
+	}
+	if previous != nil {
+		s.revisit()
+	}
+	s.search()
+	s.guardNamed()
+	s.settleGuards()
+	return s
+}
+
+// revisit surveys the repositories that a command may have hidden for a while, as
+// by taking a gitlink out of the index.
+func (s *Survey) revisit() {
+	for _, top := range slices.Sorted(maps.Keys(s.previous.workTrees)) {
+		if s.files.resolve("/", top).path == top && s.files.look(child(top, ".git")).exists() {
+			s.workTree(top)
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(s.previous.repositories)) {
+		if s.files.resolve("/", dir).path == dir && s.files.look(dir).isDir() {
+			s.gitDir(dir)
+		}
+	}
+}
+
+// guardState keeps a command from forging what later runs believe.
+func (s *Survey) guardState() {
+	dir := stateDir()
+	if dir == "" {
+		return
+	}
+	to := s.files.resolve("/", dir)
+	s.pinLinks(to)
+	if !s.scope.writable(to.path) {
+		return
+	}
+	if !s.files.look(to.path).exists() && s.previous == nil && !s.files.frozen && os.MkdirAll(dir, 0o700) == nil {
+		clear(s.files.records)
+		s.files.order = nil
+	}
+	s.guard(to.path, Wall)
+}
+
+func (s *Survey) search() {
+	for i := 0; i < len(s.queue); i++ {
+		switch next := s.queue[i]; {
+		case s.previous != nil: // the queue holds only what must be searched
+		case next.depth > searchDepth && i >= deepDirectories:
+			return
+		case i == SearchDirectories:
+			s.Unsearched, _ = s.scope.grantOf(next.dir)
+			return
+		}
+		s.directory(s.queue[i])
+	}
+}
+
+// list protects a directory whole if it cannot be read: a command may have
+// locked it to hide what is in it, and can unlock it again.
+func (s *Survey) list(dir string, every bool) listing {
+	if s.previous != nil && slices.Contains(s.previous.unreadable, dir) && s.previous.guarded[dir] != nil {
+		return ""
+	}
+	entries, readable := s.files.list(dir, every)
+	if !readable && s.scope.writable(dir) {
+		s.unreadable = append(s.unreadable, dir)
+		s.guard(dir, Wall)
+	}
+	return entries
+}
+
+func (s *Survey) directory(at place) {
+	if s.searched[at.dir] {
+		return
+	}
+	s.searched[at.dir] = true
+	entries := s.list(at.dir, false)
+	if entries == "" {
+		return
+	}
+	// Git takes any directory like this for a bare repository. A command can add
+	// a HEAD anywhere, so the search goes on as usual too.
+	isBare := entries.has("HEAD") && (entries.has("objects") || entries.has("commondir"))
+	if isBare {
+		s.gitDir(at.dir)
+	}
+	isConfig := path.Base(at.dir) == ".config"
+	var old map[string]bool
+	for name, isDir := range entries.all() {
+		switch {
+		case name == ".git":
+			// With a HEAD, and .git spoiled, the work tree itself would become the repository.
+			if repo := s.workTree(at.dir); !entries.has("HEAD") && (repo == nil || repo.mounted) {
+				s.Redirects = append(s.Redirects, child(at.dir, "HEAD"))
+			}
+		case protected.Name(name) || isConfig && protected.InConfig(name):
+			s.named[child(at.dir, name)] = true
+		case !isDir || isBare && name == "objects":
+		case s.previous != nil:
+			if old == nil {
+				old = s.previous.entriesOf(at.dir)
+			}
+			if dir := child(at.dir, name); s.previous.searched[dir] || !old[name] || s.isNew(dir, at) {
+				s.enqueue(place{dir, at.depth + 1})
+			}
+		case name != "node_modules" && len(s.queue) <= SearchDirectories:
+			s.enqueue(place{child(at.dir, name), at.depth + 1})
+		}
+	}
+}
+
+func (s *Survey) enqueue(next place) {
+	if _, listed := s.scope.Access[next.dir]; !listed { // else searched by itself, or not writable
+		s.queue = append(s.queue, next)
+	}
+}
+
+// entriesOf returns the directories that the search saw in one.
+func (s *Survey) entriesOf(dir string) map[string]bool {
+	names := map[string]bool{}
+	if s.searched[dir] {
+		for name, isDir := range listing(s.files.records[dir].value).all() {
+			names[name] = isDir
+		}
+	}
+	return names
+}
+
+// isNew reports a directory that was put, during a run, where another had been.
+func (s *Survey) isNew(dir string, parent place) bool {
+	before := s.previous.files
+	return s.files.look(parent.dir).stamp != before.records[parent.dir].stamp && s.files.stat(dir).born > before.now-clockTick
+}
+
+// guardNamed guards what is protected by name. A tracked path gets a private
+// copy, so that git can check out another version.
+func (s *Survey) guardNamed() {
+	var found, deep []string
+	for name, searched := range s.named {
+		if searched {
+			found = append(found, name)
+		} else {
+			deep = append(deep, name)
+		}
+	}
+	slices.Sort(found)
+	slices.Sort(deep)
+	for i, name := range slices.Concat(found, deep) {
+		switch {
+		case !s.scope.writable(name) || s.scope.lifted(name, name):
+		case i >= len(found) && s.scope.Access[name]: // the working directory itself
+		case i >= len(found) && i >= maxCopies:
+			s.Unmounted = cmp.Or(s.Unmounted, name)
+			s.program(s.files.resolve("/", name), false)
+		default:
+			to := s.files.resolve(parentOf(name), path.Base(name))
+			s.pinLinks(to)
+			if s.files.look(to.path).exists() && !to.lost && !s.scope.lifted(to.path, to.path) {
+				s.guard(to.path, Copy)
+			}
+		}
+	}
+}
+
+// Directories returns those whose entries decided the survey.
+func (s *Survey) Directories() (dirs []string) {
+	for _, file := range s.files.order {
+		if dirs = append(dirs, parentOf(file.name)); file.isDir() && file.how != "" {
+			dirs = append(dirs, file.name)
+		}
+	}
+	return dirs
+}
+
+// DependsOn reports whether a change to an entry of a directory could change the
+// survey.
+func (s *Survey) DependsOn(dir, name string, isDir bool) bool {
+	if file := s.files.records[path.Join(dir, name)]; file != nil && file.used {
+		return true
+	}
+	file := s.files.records[dir]
+	return file != nil && file.used && (file.how == "every" && !strings.HasSuffix(name, ".lock") || file.how == "names" && (isDir || protected.Notable(name)))
+}

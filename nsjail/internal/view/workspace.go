@@ -1,0 +1,134 @@
+package view
+
+import (
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/workspace"
+	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
+)
+
+// Store is where a sandbox keeps the private copies of protected files.
+const Store = "/dev/.spawnguard"
+
+// survey guards what programs outside would run of the writable paths.
+func (v *View) survey(request *Request) {
+	scope := &workspace.Scope{Access: make(map[string]bool, len(v.grants)), Home: v.Home, UID: request.UID}
+	grants := v.sorted()
+	for _, grant := range grants {
+		writable := grant.Access == Writable && !grant.cache
+		scope.Access[grant.Path] = writable
+		if writable && grant.Origin == Named {
+			scope.Named = append(scope.Named, grant.Path)
+		}
+		switch {
+		case grant.Access == Hidden && grant.Origin == Named:
+			scope.Hidden = append(scope.Hidden, grant.Path)
+		case !writable || grant.socket:
+		case !grant.isDir:
+			if v.At(parentOf(grant.Path)).Access != Writable {
+				scope.Files = append(scope.Files, grant.Path)
+			}
+		case grant.gitDir || path.Base(grant.Path) == ".git":
+			scope.GitDirs = append(scope.GitDirs, grant.Path)
+		default:
+			scope.Roots = append(scope.Roots, grant.Path)
+		}
+	}
+	v.Survey = workspace.Take(scope)
+	v.pinned = append(v.pinned, v.Survey.Pins...)
+	hasStore := v.At("/dev").Access == Kernel
+	for i, guard := range v.Survey.Guards {
+		grant := &Grant{Path: guard.Path, Access: ReadOnly, Origin: Protected, isDir: guard.IsDir}
+		// A copy would let the command past any other grant in it.
+		holdsGrant := func(other *Grant) bool { return hostpath.Within(other.Path, guard.Path) }
+		if guard.Kind != workspace.Wall && hasStore && !slices.ContainsFunc(grants, holdsGrant) {
+			grant.copied = i + 1
+		}
+		v.grants[guard.Path] = grant
+	}
+}
+
+// copyOf returns the mount of a private copy, and the steps that put that in the
+// store.
+func (v *View) copyOf(grant *Grant, attr uint64) (mount plan.Mount, steps []plan.Mount) {
+	guard := &v.Survey.Guards[grant.copied-1]
+	own, open := workspace.Entry(grant.copied - 1)
+	own, open = Store+own, Store+open
+	link := func(name string) plan.Mount {
+		return plan.Mount{Kind: plan.Symlink, Source: child(open, name), Target: own + "/links/" + name}
+	}
+	mount = plan.Mount{Kind: plan.Bind, Stored: true, Attr: attr &^ unix.MOUNT_ATTR_RDONLY}
+	switch base := path.Base(guard.Path); {
+	case guard.Kind == workspace.Link:
+		steps = []plan.Mount{link(base), {Kind: plan.File, Source: guard.Text, Mode: guard.Mode, Target: child(open, base)}}
+		mount.Source = steps[0].Target
+	case guard.Kind == workspace.Hooks:
+		steps = []plan.Mount{{Kind: plan.Directory, Target: open}}
+		for _, slot := range guard.Slots {
+			steps = append(steps, link(slot))
+		}
+		mount.Kind, mount.Source, mount.Attr = plan.Overlay, guard.Path, attr
+		mount.Options = []plan.Option{{Key: "lowerdir", Value: own + "/links"}}
+	case guard.IsDir:
+		steps = []plan.Mount{{Kind: plan.Directory, Target: own + "/upper"}, {Kind: plan.Directory, Target: own + "/work"}}
+		mount.Kind, mount.Source = plan.Overlay, guard.Path
+		mount.Options = []plan.Option{{Key: "upperdir", Value: steps[0].Target}, {Key: "workdir", Value: steps[1].Target}}
+	default:
+		steps = []plan.Mount{{Kind: plan.File, Source: guard.Text, Mode: guard.Mode, Target: own + "/copy"}}
+		mount.Source = steps[0].Target
+	}
+	return mount, steps
+}
+
+// HasStore reports whether a run that is not staged has private copies.
+func (v *View) HasStore() bool {
+	return slices.ContainsFunc(v.Survey.Guards, func(guard workspace.Guard) bool { return v.grants[guard.Path].copied != 0 })
+}
+
+// isStagedCopy reports a grant that a stage makes needless: what the command
+// writes there is private already, and meets the gate when it is applied.
+func (v *View) isStagedCopy(grant *Grant) bool {
+	return grant.copied != 0 && v.Survey.Guards[grant.copied-1].Kind != workspace.Hooks
+}
+
+// Passages returns the private directories that stand where the host has real
+// ones: the home, and those on the way to the workspace. A command may take them
+// for the real ones, and lose what it writes there.
+func (v *View) Passages() (dirs []string) {
+	if v.At(v.Home).Access == Private {
+		dirs = append(dirs, v.Home)
+	}
+	add := func(name string) {
+		for dir := parentOf(name); v.At(dir).Access == Private; dir = parentOf(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	for _, grant := range v.grants {
+		if grant.Access.shared() && !grant.cache && !grant.socket && (grant.Access == Writable || hostpath.Within(v.Dir, grant.Path)) {
+			add(grant.Path)
+		}
+	}
+	for name := range v.Survey.Stubs {
+		add(name)
+	}
+	slices.Sort(dirs)
+	return slices.Compact(dirs)
+}
+
+// Furnishes reports a path that the sandbox itself has put in a private directory.
+func (v *View) Furnishes(name string) bool {
+	return holdsKey(name, v.grants) || holdsKey(name, v.links) || holdsKey(name, v.Survey.Stubs)
+}
+
+func holdsKey[T any](dir string, paths map[string]T) bool {
+	for name := range paths {
+		if hostpath.Within(name, dir) {
+			return true
+		}
+	}
+	return false
+}
