@@ -30,6 +30,7 @@ type Guard struct {
 	*engine
 	client   string
 	registry registry
+	unheard  unheard
 }
 
 // An engine is what the guards of all clients share.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 
 	"github.com/spawnguard/spawnguard/audit/journal"
 	"github.com/spawnguard/spawnguard/nsjail"
@@ -77,8 +79,38 @@ func (g *Guard) recordEnd(record journal.Record, report *nsjail.Report, stopped 
 		for _, destination := range report.Destinations {
 			outcome.Destinations = append(outcome.Destinations, journal.Destination(destination))
 		}
+		for _, d := range notices(report) {
+			outcome.Protected = append(outcome.Protected, journal.Notice{Path: d.Target, What: d.Hint})
+		}
 	}
 	record.Outcome = outcome
 	_, err := g.append(record)
 	return err
+}
+
+// notices returns what is known to have happened to protected paths.
+func notices(report *nsjail.Report) []nsjail.Denial {
+	return slices.DeleteFunc(slices.Clone(report.Denials), func(d nsjail.Denial) bool { return d.Kind != nsjail.DeniedProtected || d.Guess })
+}
+
+// unheard keeps the notices of cancelled calls, whose results nobody may read,
+// for the next call's report.
+type unheard struct {
+	mu      sync.Mutex
+	notices []nsjail.Denial
+}
+
+func (u *unheard) exchange(report *nsjail.Report, cancelled bool) {
+	const most = 32
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if !cancelled {
+		report.Denials, u.notices = append(report.Denials, u.notices...), nil
+		return
+	}
+	for _, d := range notices(report) {
+		if d.Hint = "in an earlier call, which was cancelled: " + d.Hint; len(u.notices) < most {
+			u.notices = append(u.notices, d)
+		}
+	}
 }

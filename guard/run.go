@@ -61,6 +61,7 @@ func (g *Guard) Run(ctx context.Context, request Request) (*Result, error) {
 	if result.Report == nil {
 		return nil, err
 	}
+	g.unheard.exchange(result.Report, errors.Is(err, context.Canceled))
 	return result, err
 }
 

@@ -72,6 +72,14 @@ type Outcome struct {
 	// Error says why the command did not start or was stopped.
 	Error        string        `json:"error,omitempty"`
 	Destinations []Destination `json:"destinations,omitempty"`
+	// Protected are the protected paths that appeared or were held back.
+	Protected []Notice `json:"protected,omitempty"`
+}
+
+// A Notice says what happened to a path.
+type Notice struct {
+	Path string `json:"path"`
+	What string `json:"what"`
 }
 
 // A Destination is a HOST:PORT that a call asked of the proxy.
@@ -88,6 +96,8 @@ const (
 	maxArgs         = 1024
 	maxDestinations = 256
 	maxAddressBytes = 262
+	maxNotices      = 32
+	maxNoticeBytes  = 1 << 10
 )
 
 // clip cuts the record to its bounds, without changing what it shares with the
@@ -115,6 +125,11 @@ func (r *Record) clip() {
 		outcome.Destinations = slices.Clone(clipList(r, outcome.Destinations, maxDestinations))
 		for i := range outcome.Destinations {
 			r.clipText(&outcome.Destinations[i].Address, maxAddressBytes)
+		}
+		outcome.Protected = slices.Clone(clipList(r, outcome.Protected, maxNotices))
+		for i := range outcome.Protected {
+			r.clipText(&outcome.Protected[i].Path, maxNoticeBytes)
+			r.clipText(&outcome.Protected[i].What, maxNoticeBytes)
 		}
 	}
 }

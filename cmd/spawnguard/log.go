@@ -119,6 +119,9 @@ func describeCall(call journal.Record) string {
 			note(destination.Allowed, "reached "+quoteWord(destination.Address))
 			note(!destination.Allowed, "was refused "+quoteWord(destination.Address))
 		}
+		for _, notice := range outcome.Protected {
+			note(true, "touched the protected "+quoteWord(notice.Path))
+		}
 	}
 	note(call.DryRun, "dry run")
 	note(call.Clipped, "record clipped")
