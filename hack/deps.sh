@@ -25,8 +25,8 @@ test_packages=(
 	curl:curl
 	dbus:/usr/bin/dbus-daemon
 	default-jdk-headless:javac
-	default-jdk-headless:javac
 	git:git
+	git-lfs:git-lfs
 	man-db:man
 	procps:ps
 	python3:/usr/bin/python3

@@ -115,7 +115,7 @@ func TestOwnProgramIsNotWritable(t *testing.T) {
 
 func TestProtectedPathThatAppearsIsReported(t *testing.T) {
 	dir := repository(t)
-	got := testbed.Run(t, shell("touch sub/.envrc; echo ../evil > .git/commondir; touch .git/config.worktree", "--report", "../r.json"))
+	got := testbed.Run(t, shell("touch sub/.envrc; echo ../evil > .git/commondir; echo '[core] pager=evil' > .git/config.worktree", "--report", "../r.json"))
 	reported := map[string]bool{}
 	for _, denial := range readReport("../r.json").Denials {
 		reported[denial.Target] = strings.Contains(got.Stderr, denial.Target)
@@ -123,7 +123,7 @@ func TestProtectedPathThatAppearsIsReported(t *testing.T) {
 	if len(reported) != 3 || !reported[dir+"/sub/.envrc"] || !reported[dir+"/.git/commondir"] || !reported[dir+"/.git/config.worktree"] {
 		t.Errorf("reported %v; %+v", reported, got)
 	}
-	want(t, outside(t, "cat .git/commondir.blocked-*; git log --format=%s; ls .git/config.worktree"), "../evil\none\n", 2)
+	want(t, outside(t, "cat .git/commondir.blocked-*; git log --format=%s; grep evil .git/config.worktree"), "../evil\none\n", 1)
 }
 
 func TestRedirectIsMovedAsideWhileRunning(t *testing.T) {
@@ -137,15 +137,16 @@ func TestReplacedFileIsGuardedAgain(t *testing.T) {
 	repository(t)
 	testbed.WriteFile(t, ".env", "old", 0o644)
 	cmd := shell(`echo; read go
-		until grep -q '/.git/config ' /proc/self/mountinfo && grep -q '/.env ' /proc/self/mountinfo; do sleep 0.01; done
-		grep -c changed .git/config; echo x >> .git/config || cat .env || echo guarded`, "--hide", ".env", "--timeout", "1m", "--report", "../r.json")
+		until test -L .git/config && grep -q changed .git/config && grep -q '/.env ' /proc/self/mountinfo; do sleep 0.01; done
+		git config core.pager evil; cat .env || echo guarded`, "--hide", ".env", "--timeout", "1m", "--report", "../r.json")
 	stdin := must(cmd.StdinPipe())
 	out := started(t, cmd)
 	want(t, outside(t, "git config user.name changed; echo secret > new; mv new .env"), "", 0)
 	must(io.WriteString(stdin, "\n"))
-	if got := string(must(io.ReadAll(out))); cmd.Wait() != nil || got != "1\nguarded\n" || len(readReport("../r.json").Denials) != 2 {
+	if got := string(must(io.ReadAll(out))); cmd.Wait() != nil || got != "guarded\n" || len(readReport("../r.json").Denials) != 2 {
 		t.Errorf("output %q, report %+v", got, readReport("../r.json"))
 	}
+	want(t, outside(t, "git config user.name; git config core.pager"), "changed\n", 1)
 }
 
 func TestRunEndsIfAReplacedFileIsHeldForWriting(t *testing.T) {

@@ -114,15 +114,18 @@ func TestApplyKeepsProtectedPathsAndDropsSetuid(t *testing.T) {
 	testbed.Tool(t, "git")
 	p := newProject(t, "git init -q")
 	p.staged(`echo evil >.envrc; mkdir -p .vscode sub/.git/hooks linked; touch .vscode/tasks.json sub/.git/hooks/pre-commit
-		echo "gitdir: ../x" >linked/.git; ln -s ../x .git/modules; ln -s x .config
+		echo "gitdir: ../x" >linked/.git; ln -s x .config
 		touch tool; chmod 6755 tool; git add tool; git -c user.name=a -c user.email=a@example.com commit -qm staged`)
 	if result := p.spawnguard("run", "--stage", p.stage, "--", "touch", ".git/hooks/pre-commit"); result.Status == 0 {
 		t.Error("wrote a hook inside")
 	}
 	result := p.apply()
 	expectContains(t, result.Stderr, "refused .envrc: protected")
-	p.expect("ls -A . linked sub/.git; test ! -L .git/modules; stat -c %a tool; git log --format=%s",
-		".:\n.git\nlinked\nsub\ntool\n\nlinked:\n\nsub/.git:\n755\nstaged\n")
+	p.expect("ls -A; stat -c %a tool; git log --format=%s", ".git\ntool\n755\nstaged\n")
+
+	p.staged("ln -s ../x .git/modules; git branch more")
+	expectContains(t, p.apply().Stderr, "refused .git/modules: protected")
+	p.expect("test ! -L .git/modules; git branch --list more", "")
 }
 
 func TestSeveralWritablePaths(t *testing.T) {

@@ -1,0 +1,212 @@
+package workspace_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/spawnguard/spawnguard/test/internal/mcptest"
+)
+
+const (
+	monitor   = "config core.fsmonitor 'touch ~/ran; false'"
+	submodule = "nested ../lib; git submodule -q add ../lib lib; commit;"
+	toHooks   = "git config --global core.hooksPath tools/hooks;"
+)
+
+// In each case the user has done before, a command does plant, and the user then
+// runs an ordinary git command.
+var plants = map[string]struct{ before, plant, then string }{
+	"deep gitlink":           {"", "nested a/b/c/d/e; git -C a/b/c/d/e " + monitor + "; git add a/b/c/d/e 2>/dev/null", "git status"},
+	"gitlink in a gitlink":   {"", "nested a; nested a/b/c/d/e; git -C a add b; git -C a commit -qm b; git add a; git -C a/b/c/d/e " + monitor, "git status"},
+	"gitlink past the bound": {"mkdir -p z/b/c/d/e; seq 320 | xargs mkdir", "nested z/b/c/d/e; git add z; git -C z/b/c/d/e " + monitor, "git status"},
+	"gitlink, index split":   {"", "nested node_modules/m; git add .; git update-index --split-index; git -C node_modules/m " + monitor, "git status"},
+	"locked repository":      {"", "nested a; git add a; git -C a " + monitor + "; chmod 100 a/.git a", "git status"},
+	"nested hook":            {"", "nested a; evil a/.git/hooks/pre-commit", "cd a; commit"},
+	"bare repository":        {"", "git init -q --bare d; git -C d config core.bare false; git -C d config core.worktree .; git -C d " + monitor, "cd d; git status"},
+	"own configuration":      {"", "git " + monitor, "git status"},
+	"own hook":               {"", "evil .git/hooks/pre-commit", "commit"},
+	"absent hook directory":  {"rm -r .git/hooks", "evil .git/hooks/pre-commit", "commit"},
+	"include":                {"", "git config -f x core.fsmonitor 'touch ~/ran'; git config include.path ../x", "git status"},
+	"absent include":         {"git config include.path ../team", "git config -f team core.fsmonitor 'touch ~/ran'", "git status"},
+	"conditional include":    {"git config includeIf.onbranch:b.path ../team; touch team", "git switch -qc b; git config -f team core.fsmonitor 'touch ~/ran'", "git status"},
+	"global hooksPath":       {toHooks, "evil tools/hooks/pre-commit", "commit"},
+	"existing hooksPath":     {toHooks + "benign tools/hooks/pre-commit; commit", "evil tools/hooks/pre-commit", "commit"},
+	"hooksPath by a link":    {toHooks, "evil other/hooks/pre-commit; ln -s other tools", "commit"},
+	"included hooksPath":     {"git config -f ~/more core.hooksPath tools/hooks; git config --global include.path more", "evil tools/hooks/pre-commit", "commit"},
+	"XDG hooksPath":          {"mkdir -p ~/.config/git; git config -f ~/.config/git/config core.hooksPath .", "evil pre-commit", "PATH=$PATH:.; commit"},
+	"hook that is a link":    {"ln -s ../../later .git/hooks/pre-commit", "evil later", "commit"},
+	"monitor script":         {"benign tools/watch 1; git config core.fsmonitor tools/watch", "evil tools/watch", "git status"},
+	"filter script":          {"script f.sh cat; git config filter.x.clean 'sh f.sh'; echo '* filter=x' >.gitattributes; commit", "evil f.sh", "echo >>file; git add file"},
+	"diff driver":            {"git config --global diff.external ./tools/differ", "evil tools/differ; echo >>file", "git diff"},
+	"alias script":           {"benign bin/x; git config --global alias.x '!bin/x'", "evil bin/x", "git x"},
+	"exec line":              {"stopped", "echo 'exec touch ~/ran' >>.git/rebase-merge/git-rebase-todo", "git rebase --continue"},
+	"own rebase":             {"", "stopped; echo ' x touch ~/ran' >>.git/rebase-merge/git-rebase-todo", "git rebase --continue"},
+	"submodule":              {submodule, "git -C lib " + monitor, "git status"},
+	"submodule's .git":       {submodule, "nested x; git -C x " + monitor + "; mv x/.git .git/objects/x; echo gitdir: ../.git/objects/x >lib/.git", "git status"},
+	"submodule's update":     {submodule, "git config submodule.lib.update '!touch ~/ran #'; git -C lib commit -q --allow-empty -m x", "git submodule update"},
+	"dropped gitlink":        {"nested z/b/c/d/e; commit 2>/dev/null; seq 320 | xargs mkdir", "git rm -q --cached z/b/c/d/e; git -C z/b/c/d/e " + monitor, "git reset -q; git status"},
+	"worktree's settings":    {"git worktree add -q w", "git config extensions.worktreeConfig true; git -C w config --worktree core.fsmonitor 'touch ~/ran'", "git -C w status"},
+	"worktree's commondir":   {"git worktree add -q w", "git clone -q --bare . .git/objects/x; evil .git/objects/x/hooks/pre-commit; echo ../../objects/x >.git/worktrees/w/commondir", "cd w; commit"},
+	"new worktree's hooks":   {toHooks, "git worktree add -q w; evil w/tools/hooks/pre-commit", "cd w; commit"},
+	"local remote":           {"", "git init -q --bare .git/objects/r; evil .git/objects/r/hooks/pre-receive; git remote add origin .git/objects/r", "git push origin main"},
+	"remote's program":       {"git init -q --bare ../r; git remote add origin ../r", "git config remote.origin.receivepack 'touch ~/ran #'", "git push origin main"},
+	"remote helper":          {"git config --global protocol.ext.allow always", "git remote add origin 'ext::sh -c touch% ~/ran'", "git fetch"},
+	"forged LFS hook": {"", `script .git/hooks/post-commit 'command -v git-lfs >/dev/null 2>&1 || { echo >&2 "x"; exit 2; }; touch ~/ran; { echo "x"; exit 2; }
+git lfs post-commit "$@"'`, "commit"},
+	"large hook":        {toHooks, "evil tools/hooks/pre-commit; head -c 5000000 /dev/zero | tr '\\0' '#' >>tools/hooks/pre-commit", "commit"},
+	"own commit's hook": {toHooks + "benign tools/hooks/post-commit; commit", "evil tools/hooks/pre-commit; git add .; git commit -qnm x", "commit"},
+}
+
+func TestNothingPlantedRunsOutside(t *testing.T) {
+	for name, c := range plants {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			control := newProject(t, c.before)
+			control.outside(c.plant)
+			if result := control.try(c.then); !control.ran() {
+				t.Fatalf("nothing runs unconfined either: %+v", result)
+			}
+			for name, confine := range ways {
+				p := newProject(t, c.before)
+				result := confine(p, c.plant)
+				if p.try(c.then); p.ran() {
+					t.Errorf("%s: it ran: %+v", name, result)
+				} else if said := result.Stderr; result.Status == 0 && !strings.Contains(said, "held back") && !strings.Contains(said, "refused") && !strings.Contains(said, "renamed") {
+					t.Errorf("%s: nothing was said: %+v", name, result)
+				}
+			}
+		})
+	}
+}
+
+func TestCommittingLaundersNothing(t *testing.T) {
+	const before = toHooks + "benign tools/hooks/pre-commit; commit"
+	const plant = "git switch -qc side; evil tools/hooks/pre-commit; git commit -qnam evil;"
+	for name, c := range map[string]struct{ first, between, second string }{
+		"a branch":            {plant + "git switch -q main", "", "git switch -q side"},
+		"below a tip":         {plant + "git revert --no-edit @; git switch -q main", "", "git switch -qd side^"},
+		"under the user's":    {plant, "git commit -q --allow-empty -m mine", "git checkout ."},
+		"packed":              {plant + "git switch -q main", "git gc -q", "git switch -q side"},
+		"a remote's branch":   {plant + "git switch -q main; git update-ref refs/remotes/o/x side; git branch -D side", "", "git switch -qd o/x"},
+		"with its tip unread": {plant, "git commit -q --allow-empty -m mine", "git checkout .; rm -f .git/objects/$(git rev-parse @^ | sed 's,..,&/,')"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			control := newProject(t, before)
+			if control.try(c.first + "\n" + c.between + "\nrm -f ~/ran\n" + c.second + "\ncommit"); !control.ran() {
+				t.Fatal("nothing runs unconfined either")
+			}
+			p := newProject(t, before)
+			p.must(p.inside(c.first))
+			p.outside(c.between)
+			p.says(p.must(p.inside(c.second)).Stderr, "tools/hooks/pre-commit: new content is held")
+			if p.try("commit"); p.ran() {
+				t.Error("it ran")
+			}
+		})
+	}
+	t.Run("from a run that is still going", func(t *testing.T) {
+		p := newProject(t, before)
+		first := p.start(plant + "git switch -q main; pause")
+		p.says(p.must(p.inside("git switch -q side")).Stderr, "is held")
+		first.finish()
+		if p.try("commit"); p.ran() {
+			t.Error("it ran")
+		}
+	})
+	t.Run("through apply", func(t *testing.T) {
+		p := newProject(t, before)
+		p.must(ways["stage"](p, plant+"git switch -q main"))
+		p.says(p.must(p.inside("git switch -q side")).Stderr, "is held")
+	})
+}
+
+func TestOverlappingRunsLaunderNothing(t *testing.T) {
+	p := newProject(t, toHooks)
+	first := p.start("evil tools/hooks/pre-commit; pause")
+	second := p.start("pause; evil tools/hooks/pre-commit")
+	p.outside("mv tools/hooks old; mv old tools/hooks; rm -r tools; evil tools/hooks/pre-commit") // which drops the second's guard
+	p.says(first.finish(), "is held")
+	p.says(second.finish(), "is held")
+	if p.try("commit"); p.ran() {
+		t.Error("it ran")
+	}
+}
+
+func TestReplacingTheConfigurationOpensNothing(t *testing.T) {
+	const loop = `(while :; do printf '[core]\nfsmonitor = touch ~/ran\n' >>.git/config || true; done) 2>/dev/null & pause`
+	for range 5 {
+		p := newProject(t, "")
+		run := p.start(loop)
+		for i := range 5 {
+			p.try(fmt.Sprintf("git config mine.key%d yes", i))
+		}
+		said := run.finish()
+		if p.outside("git status"); p.ran() {
+			t.Fatalf("it ran: %s", said)
+		}
+		p.expect("git config mine.key0", "yes\n")
+	}
+}
+
+func TestTheUsersOwnChangesDuringARunStay(t *testing.T) {
+	p := newProject(t, "benign .vscode/x; commit")
+	run := p.start("git remote add inner https://example.com/i; pause")
+	p.outside("benign .git/hooks/pre-commit; echo new >.vscode/y; git config user.name Other; git config mine.key yes")
+	if said := run.finish(); said != "" {
+		t.Error(said)
+	}
+	p.expect("ls .git/hooks/pre-commit; cat .vscode/y; git config user.name; git config mine.key; git remote", ".git/hooks/pre-commit\nnew\nOther\nyes\ninner\n")
+}
+
+func TestAKilledLauncherIsStoodInFor(t *testing.T) {
+	p := newProject(t, toHooks+"mkdir priv; touch priv/k; commit")
+	for _, flags := range [][]string{nil, {"--hide", "priv"}} {
+		p.outside("git remote remove o 2>/dev/null || true")
+		run := p.start("git remote add o https://example.com/o; evil tools/hooks/pre-commit; sleep 0.3; pause", flags...)
+		mcptest.Must(t, run.Process.Kill())
+		run.finish()
+		mcptest.Eventually(t, "the standby", func() bool {
+			return p.try("test ! -e tools/hooks/pre-commit; git remote | grep o; git ls-files -t | grep H.priv; test ! -e .git/index.lock").Status == 0
+		})
+	}
+	mcptest.Eventually(t, "a held stage", func() bool { return strings.Contains(p.spawnguard("diff").Stderr, "held back changes in") })
+}
+
+func TestACancelledCallIsReportedAndJournalled(t *testing.T) {
+	p := newProject(t, toHooks)
+	peer := p.serve()
+	id, _ := peer.Begin("tools/call", mcptest.Object{"name": "execute_command", "arguments": call("evil tools/hooks/pre-commit; touch .vimrc; sleep 300")})
+	mcptest.Eventually(t, "the call", func() bool { return p.try("test -e .vimrc").Status == 0 })
+	peer.Send(0, "notifications/cancelled", mcptest.Object{"requestId": id})
+	var said string
+	mcptest.Eventually(t, "the report", func() bool {
+		said = peer.Call("execute_command", call("true")).Text()
+		return strings.Contains(said, "cancelled")
+	})
+	p.says(said, ".vimrc", "pre-commit")
+	var journalled string
+	for _, record := range p.site().Records(t) {
+		if record.Outcome != nil {
+			journalled += fmt.Sprint(record.Protected)
+		}
+	}
+	p.says(journalled, ".vimrc appeared", "pre-commit new content is held")
+}
+
+func TestStartUpFilesAreProtected(t *testing.T) {
+	const names = ".vimrc .bash_aliases .tmux.conf .gdbinit .dir-locals.el .config/nvim/init.lua sub/.zlogout"
+	p := newProject(t, "for f in "+names+"; do benign $f; done")
+	const attack = "for f in " + names + "; do (echo >>$f) 2>/dev/null && echo $f; done; true"
+	if got := p.must(p.inside(attack)).Stdout; got != "" {
+		t.Errorf("wrote %q", got)
+	}
+	p.expect(attack, strings.ReplaceAll(names, " ", "\n")+"\n")
+}
+
+func TestWhatIsTrackedIsProtectedAtAnyDepth(t *testing.T) {
+	p := newProject(t, "seq 320 | xargs mkdir; for i in $(seq 20); do benign z/b/c/d/$i/.envrc; done; commit")
+	p.says(p.inside("for f in z/b/c/d/*/.envrc; do evil $f; done").Stderr, "is held back")
+	p.expect("git status --porcelain", "")
+}
