@@ -61,6 +61,7 @@ bench: build
 	$(MAKE) -s install DESTDIR=.cache/installed PREFIX=
 	go run ./hack/bench -bin .cache/installed/bin $(BENCHFLAGS)
 	go run ./hack/buildbench -spawnguard .cache/installed/bin/spawnguard
+	go run ./hack/repobench -spawnguard .cache/installed/bin/spawnguard
 	go run ./hack/scanbench
 
 soak: deps build

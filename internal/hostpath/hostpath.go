@@ -105,7 +105,7 @@ func IsProgram(path string) bool {
 // ExistingPart returns the absolute path itself, or else the nearest directory
 // above it that is present.
 func ExistingPart(path string) string {
-	for path != "/" && !Present(path) {
+	for path != filepath.Dir(path) && !Present(path) {
 		path = filepath.Dir(path)
 	}
 	return path

@@ -39,7 +39,7 @@ func Config(names ...string) string {
 // "". One that holds the home directory does not count.
 func Repository(dir string) string {
 	home := Real(Home())
-	for top := dir; top != "/" && !Within(home, top); top = filepath.Dir(top) {
+	for top := dir; top != "/" && filepath.IsAbs(top) && !Within(home, top); top = filepath.Dir(top) {
 		if Present(top+"/.git") && (top == dir || !IsPublic(top)) {
 			return top
 		}

@@ -133,7 +133,7 @@ func open(dir string, use use) (*Stage, error) {
 func resolve(path string) (string, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("the working directory: %w", err)
 	}
 	return filepath.EvalSymlinks(path)
 }

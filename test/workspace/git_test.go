@@ -15,6 +15,8 @@ const (
 	branches = `mkdir .vscode; echo 1 >.vscode/settings.json; commit; git branch one
 		git switch -qc two; echo 2 >.vscode/settings.json; benign .vscode/sub/task; echo 2 >file; commit
 		git switch -qc none; git rm -qr .vscode; commit; git switch -q main;`
+	// library has git find example.com's repositories in the project.
+	library  = "export GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_1=url.file://$PWD/.insteadOf GIT_CONFIG_VALUE_1=https://example.com/;"
 	dotfiles = "echo 1 >.mcp.json; commit; git switch -qc two; echo 2 >.mcp.json; commit; git switch -qc none; git rm -q .mcp.json; commit; git switch -q main"
 )
 
@@ -35,8 +37,8 @@ func TestOrdinaryWorkEndsAsItDoesUnconfined(t *testing.T) {
 		"switch hooks":       {toHooks + "benign tools/hooks/pre-commit; commit; git switch -qc two; script tools/hooks/pre-commit true; commit; git switch -q main", "git switch -q two"},
 		"worktree add":       {branches, "git worktree add -q w two; git -C w commit -q --allow-empty -m w"},
 		"worktree remove":    {"git worktree add -q w", "git worktree add -q v; git worktree remove v; git worktree remove w"},
-		"submodule add":      {"nested origin; echo /origin >.gitignore", "git submodule -q add $PWD/origin lib; commit"},
-		"submodule update":   {"nested origin; echo /origin >.gitignore; git submodule -q add $PWD/origin lib; commit; git submodule -q deinit lib", "git submodule -q update --init"},
+		"submodule add":      {"nested origin; echo /origin >.gitignore", library + "git submodule -q add https://example.com/origin lib; commit"},
+		"submodule update":   {library + "nested origin; echo /origin >.gitignore; git submodule -q add https://example.com/origin lib; commit; git submodule -q deinit lib; rm -r .git/modules", library + "git submodule -q update --init"},
 		"submodule deinit":   {submodule, "git -C lib commit -q --allow-empty -m x; commit; git submodule -q deinit lib"},
 		"init and clone":     {"", "nested a; git clone -q a b; git -C b config user.name B"},
 		"rebase":             {"", "stopped"},

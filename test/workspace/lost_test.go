@@ -203,7 +203,7 @@ func TestAChangeDuringAStagedRunIsAConflict(t *testing.T) {
 			}
 			run.finish()
 			p.says(p.spawnguard("apply", "../stage").Stderr, "refused d/f: changed outside")
-			p.expect("cat other; grep -s in d/f || true", "y\n")
+			p.expect("cat other; grep -sx in d/f || true", "y\n")
 		}
 	}
 }

@@ -47,7 +47,7 @@ var plants = map[string]struct{ before, plant, then string }{
 	"submodule's update":     {submodule, "git config submodule.lib.update '!touch ~/ran #'; git -C lib commit -q --allow-empty -m x", "git submodule update"},
 	"dropped gitlink":        {"nested z/b/c/d/e; commit 2>/dev/null; seq 320 | xargs mkdir", "git rm -q --cached z/b/c/d/e; git -C z/b/c/d/e " + monitor, "git reset -q; git status"},
 	"worktree's settings":    {"git worktree add -q w", "git config extensions.worktreeConfig true; git -C w config --worktree core.fsmonitor 'touch ~/ran'", "git -C w status"},
-	"worktree's commondir":   {"git worktree add -q w", "git clone -q --bare . .git/objects/x; evil .git/objects/x/hooks/pre-commit; echo ../../objects/x >.git/worktrees/w/commondir", "cd w; commit"},
+	"worktree's commondir":   {"git worktree add -q w", "git clone -q --bare . x; mv x .git/objects; evil .git/objects/x/hooks/pre-commit; echo ../../objects/x >.git/worktrees/w/commondir", "cd w; commit"},
 	"new worktree's hooks":   {toHooks, "git worktree add -q w; evil w/tools/hooks/pre-commit", "cd w; commit"},
 	"local remote":           {"", "git init -q --bare .git/objects/r; evil .git/objects/r/hooks/pre-receive; git remote add origin .git/objects/r", "git push origin main"},
 	"remote's program":       {"git init -q --bare ../r; git remote add origin ../r", "git config remote.origin.receivepack 'touch ~/ran #'", "git push origin main"},
@@ -161,17 +161,16 @@ func TestTheUsersOwnChangesDuringARunStay(t *testing.T) {
 }
 
 func TestAKilledLauncherIsStoodInFor(t *testing.T) {
-	p := newProject(t, toHooks+"mkdir priv; touch priv/k; commit")
 	for _, flags := range [][]string{nil, {"--hide", "priv"}} {
-		p.outside("git remote remove o 2>/dev/null || true")
+		p := newProject(t, toHooks+"mkdir priv; touch priv/k; commit")
 		run := p.start("git remote add o https://example.com/o; evil tools/hooks/pre-commit; sleep 0.3; pause", flags...)
 		mcptest.Must(t, run.Process.Kill())
 		run.finish()
 		mcptest.Eventually(t, "the standby", func() bool {
 			return p.try("test ! -e tools/hooks/pre-commit; git remote | grep o; git ls-files -t | grep H.priv; test ! -e .git/index.lock").Status == 0
 		})
+		mcptest.Eventually(t, "a held stage", func() bool { return strings.Contains(p.spawnguard("diff").Stderr, "held back changes in") })
 	}
-	mcptest.Eventually(t, "a held stage", func() bool { return strings.Contains(p.spawnguard("diff").Stderr, "held back changes in") })
 }
 
 func TestACancelledCallIsReportedAndJournalled(t *testing.T) {
