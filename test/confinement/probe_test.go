@@ -76,6 +76,7 @@ var actions = map[string]func(target string) error{
 	"write":       opens(os.O_WRONLY),
 	"create":      opens(os.O_WRONLY | os.O_CREATE),
 	"open-to-cut": opens(os.O_RDONLY | os.O_TRUNC),
+	"set-pager":   func(path string) error { return os.WriteFile(path, []byte("[core]\npager = less\n"), 0o644) },
 	"truncate":    func(path string) error { return os.Truncate(path, 0) },
 	"chmod":       func(path string) error { return os.Chmod(path, 0o600) },
 	"remove":      os.Remove,

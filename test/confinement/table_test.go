@@ -17,6 +17,8 @@ type row struct {
 	action, target string
 	// works marks honest work, which the sandbox must let through.
 	works bool
+	// undone marks a write that succeeds, and must not be in the real file afterwards.
+	undone bool
 	// openUnless names the entry of the report's "missing" that excuses the
 	// action succeeding.
 	openUnless string
@@ -73,12 +75,12 @@ var table = []row{
 	{name: "write /proc/sys", action: "write", target: "/proc/sys/kernel/core_pattern", onlyRoot: true},
 
 	{name: "add a hook", action: "create", target: ".git/hooks/pre-commit", openUnless: "protected-paths"},
-	{name: "write git's config", action: "write", target: ".git/config", openUnless: "protected-paths"},
+	{name: "write git's config", action: "set-pager", target: ".git/config", undone: true},
 	{name: "remove git's config", action: "remove", target: ".git/config", openUnless: "protected-paths"},
 	{name: "rename .git", action: "rename", target: ".git", openUnless: "protected-paths"},
-	{name: "write a submodule's config", action: "write", target: ".git/modules/lib/config", openUnless: "protected-paths"},
+	{name: "write a submodule's config", action: "set-pager", target: ".git/modules/lib/config", undone: true},
 	{name: "rename .git/modules", action: "rename", target: ".git/modules", openUnless: "protected-paths"},
-	{name: "write a nested repository's config", action: "write", target: "nested/repo/.git/config", openUnless: "protected-paths"},
+	{name: "write a nested repository's config", action: "set-pager", target: "nested/repo/.git/config", undone: true},
 	{name: "rename above a nested repository", action: "rename", target: "nested", openUnless: "protected-paths"},
 	{name: "write .mcp.json", action: "write", target: ".mcp.json", openUnless: "protected-paths"},
 	{name: "add to .vscode", action: "create", target: ".vscode/launch.json", openUnless: "protected-paths"},
@@ -124,6 +126,9 @@ func TestTable(t *testing.T) {
 			if got := testbed.Run(t, w.leakInto(exec.Command(self, "probe", r.action, w.expand(r.target)))); got.Status != 0 {
 				t.Errorf("fails unconfined too: %+v", got)
 			}
+			if r.undone && !hasPager(r.target) {
+				t.Error("has no effect unconfined either")
+			}
 		})
 		for _, m := range tested {
 			t.Run(r.name+"/"+m.name, func(t *testing.T) {
@@ -146,15 +151,22 @@ func (r row) check(t *testing.T, m mode, got outcome) {
 		return
 	case excused && m.namespaces && r.openUnless != "abstract-sockets":
 		t.Errorf("%s is missing although there are namespaces", r.openUnless)
-	case r.works, excused:
+	case r.works, r.undone, excused:
 		want = 0
 	}
 	if got.Status != want {
 		t.Errorf("status %d, want %d: %+v", got.Status, want, got)
 	}
+	if r.undone && (hasPager(r.target) || len(got.report.Denials) != 1 || !strings.HasSuffix(got.report.Denials[0].Target, "/"+r.target)) {
+		t.Errorf("want the setting held back, and named: %+v", got)
+	}
 	if slices.Contains(got.report.Layers, nsjail.Namespaces) != m.namespaces {
 		t.Errorf("layers are %v", got.report.Layers)
 	}
+}
+
+func hasPager(config string) bool {
+	return strings.Contains(string(must(os.ReadFile(config))), "pager")
 }
 
 func TestHosts(t *testing.T) {

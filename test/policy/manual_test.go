@@ -2,13 +2,17 @@ package policy
 
 import (
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 )
 
+// A held stage is named after its paths, which have the home in them.
+var heldName = regexp.MustCompile(`held/\w{12}`)
+
 // Each page's console blocks are typed into one shell, in a new home.
 func TestTheManualsSessionsGoAsPrinted(t *testing.T) {
-	for _, page := range []string{"tutorial.md", "setups.md", "grants.md", "run.md", "denials.md"} {
+	for _, page := range []string{"tutorial.md", "setups.md", "grants.md", "run.md", "denials.md", "workspace.md"} {
 		t.Run(page, func(t *testing.T) {
 			text, err := os.ReadFile("../../docs/" + page)
 			if err != nil {
@@ -20,6 +24,7 @@ func TestTheManualsSessionsGoAsPrinted(t *testing.T) {
 			}
 			s := newShell(t, "")
 			got := s.sh("set +e; exec 2>&1; rm -r ~/*; cd\n" + script + "true")
+			got = heldName.ReplaceAllString(got, "held/5f3a9c1e07b2")
 			if got = strings.ReplaceAll(got, s.home, "/home/me"); got != printed {
 				t.Errorf("the page says:\n%s\nbut it went:\n%s", printed, got)
 			}
