@@ -27,7 +27,7 @@ func describe(found []flow.Finding, sources map[*ir.File]*source) []report.Findi
 		}
 		rule := report.RuleOf(f.Rule)
 		finding := report.Finding{
-			ID: rule.ID, Severity: rule.Severity, Location: locate(f.Call),
+			ID: rule.ID, Severity: f.Severity, Note: f.Note, Location: locate(f.Call),
 			SuggestedFix: fixFor(rule, f.Call.In.File.Language), Reachable: f.Path != nil,
 		}
 		finding.Snippet, finding.Excerpt = sources[f.Call.In.File].quote(f.Call.Pos)

@@ -46,10 +46,18 @@ func scanFiles(t testing.TB, contents files) report.Result {
 	return scanDir(t, write(t, contents), scan.Options{SeverityFloor: report.Medium})
 }
 
-// brief lists findings as "file:line rule", with a ! after those that are reachable.
+// brief lists findings as "file:line rule". A ! follows those that are reachable, and
+// a ? those that are graded below their rule.
 func brief(result report.Result) (lines []string) {
 	for _, f := range result.Findings {
-		lines = append(lines, fmt.Sprintf("%s:%d %s%s", f.File, f.Line, f.ID, map[bool]string{true: "!"}[f.Reachable]))
+		line := fmt.Sprintf("%s:%d %s", f.File, f.Line, f.ID)
+		if f.Reachable {
+			line += "!"
+		}
+		if f.Severity != report.RuleOf(f.ID).Severity {
+			line += "?"
+		}
+		lines = append(lines, line)
 	}
 	return lines
 }

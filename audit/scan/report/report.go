@@ -56,6 +56,8 @@ type Finding struct {
 	Snippet      string `json:"snippet"`           // the line, cut to 200 characters
 	Excerpt      string `json:"excerpt,omitempty"` // the line from Column on, if Snippet shows little or none of that
 	SuggestedFix string `json:"suggestedFix"`
+	// Note says why the severity is below the rule's, or else what is at stake.
+	Note string `json:"note,omitempty"`
 	// Reachable says that a tool's argument gets to the call, by way of Path.
 	Reachable bool   `json:"reachable"`
 	Path      []Step `json:"path,omitempty"`

@@ -13,6 +13,9 @@ const (
 	ExecFileDynamic     = "exec_file_dynamic"
 	ShellOption         = "shell_true_option"
 	OtherRuntime        = "os_system_equivalent"
+	ArgumentInjection   = "argument_injection"
+	PathTraversal       = "path_traversal"
+	UncheckedURL        = "unchecked_url"
 	SpawnDynamicArgs    = "spawn_literal_dynamic_args"
 	UnboundedBuffer     = "unbounded_buffer"
 	MissingTimeout      = "missing_timeout"
@@ -21,7 +24,7 @@ const (
 // A Rule is a kind of finding.
 type Rule struct {
 	ID       string
-	Severity Severity
+	Severity Severity // of its findings, unless no outside input reaches them
 	Summary  string
 	Fix      string
 	CWE      int // the weakness in MITRE's list
@@ -44,6 +47,12 @@ func Rules() []Rule {
 		{ExecFileDynamic, High, "The program to run is chosen at run time", "Take the program from a fixed list.", 78},
 		{ShellOption, High, "The shell option has a shell interpret the arguments", "Remove the shell option and pass the arguments as an array.", 78},
 		{OtherRuntime, High, "Deno or Bun starts a process", "Keep the program constant and check its arguments; then mark the call as reviewed.", 78},
+		{ArgumentInjection, High, "A tool's argument can be read as an option of the program",
+			"Refuse a value that starts with -, or put -- before it.", 88},
+		{PathTraversal, Medium, "A tool's argument chooses a file, and is not kept inside a directory",
+			"Resolve the path, and refuse it unless it is the directory or starts with the directory and a separator.", 22},
+		{UncheckedURL, Medium, "A tool's argument chooses the host of a request",
+			"Check the host against a list of allowed ones, or resolve it and refuse private addresses.", 918},
 		{SpawnDynamicArgs, Medium, "spawn passes arguments that are built at run time",
 			"Check each value against what is allowed, and put -- before it so that it cannot be read as an option.", 88},
 		{UnboundedBuffer, Low, "The output limit is left to the default", "Set maxBuffer to the most output that you expect.", 770},

@@ -101,14 +101,14 @@ func into(call *ir.Node, fn *ir.Func, outer, caller *frame) *frame {
 func (t *tracer) enter(call *ir.Node, fn *ir.Func, outer *frame, s state) {
 	inner := s
 	if inner.frame = into(call, fn, outer, s.frame); inner.frame == nil {
-		t.derived(call, s, call.Args()...)
+		t.derived(unknown, call, s, call.Args()...)
 		return
 	}
 	if t.goal != callee && fn.Name != "" {
 		inner.trail = &step{returned, call, fn.Name, s.trail}
 	}
 	if len(fn.Returns) == 0 || !t.within(bodySteps, func() { t.followAll(fn.Returns, inner) }) {
-		t.derived(call, s, call.Args()...)
+		t.derived(unknown, call, s, call.Args()...)
 	}
 }
 
@@ -137,6 +137,9 @@ func (t *tracer) construct(call *ir.Node, class origin, s state) {
 
 // libraryCall follows the result of a function from outside the project.
 func (t *tracer) libraryCall(call *ir.Node, api string, s state) {
+	if t.goal.onlyTools() && t.reshaped(call, api, s) {
+		return
+	}
 	args := call.Args()
 	switch effectOf(api) {
 	case keeps:
@@ -181,10 +184,10 @@ func (t *tracer) libraryCall(call *ir.Node, api string, s state) {
 	case rewrites:
 		t.replaced(call, api, s, args)
 	case fetches:
-		if t.wantsText() {
-			t.stop(unknown, call, s)
-		} else {
-			t.external(call, api+"()", s)
+		t.external(call, api+"()", s)
+		if key, _ := s.path.head(); t.wantsText() && !t.goal.onlyTools() && !isProcessNumber(key) {
+			s.indirect = true
+			t.derived(computed, call, s, args[:min(len(args), 2)]...)
 		}
 	case notKnown:
 		t.method(call, api, s)
@@ -206,17 +209,18 @@ func (t *tracer) rewritten(call *ir.Node, s state, inputs []*ir.Node) {
 // method follows the result of a call that is known by its method's name, if at all.
 func (t *tracer) method(call *ir.Node, api string, s state) {
 	receiver, name := call.Method()
-	inputs := call.Args()
-	if receiver != nil {
-		inputs = append([]*ir.Node{receiver}, inputs...)
+	if t.goal.onlyTools() && api == "" && t.reshaped(call, api, s) {
+		return
 	}
-	effect := effectOfMethod(name)
+	inputs, effect := inputsOf(call), effectOfMethod(name)
 	if name == "slice" && t.goal == shellText && !t.isList(receiver, s) {
 		s.quotes = spoiled
 	}
 	switch {
 	case effect == cleans:
 		t.stop(made, node(ir.Scalar, call), s)
+	case effect == measures && t.wantsText():
+		t.stop(computed, call, s)
 	case effect == keeps:
 		t.follow(receiver, s)
 	case effect == joins:
@@ -242,7 +246,12 @@ func (t *tracer) method(call *ir.Node, api string, s state) {
 		t.replaced(call, api, s, inputs)
 	case api != "" && !t.wantsText():
 		t.external(call, api+"()", s)
+	case api != "":
+		t.external(call, api+"()", s)
+		t.derived(computed, call, s, inputs...)
+	case receiver == nil:
+		t.derived(unknown, call, s, inputs...)
 	default:
-		t.derived(call, s, inputs...)
+		t.derived(computed, call, s, inputs...)
 	}
 }

@@ -3,7 +3,6 @@ package flow
 import (
 	"cmp"
 	"regexp/syntax"
-	"slices"
 	"strings"
 
 	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
@@ -57,59 +56,6 @@ func (t *tracer) only(n *ir.Node, s state) *ir.Node {
 	return nil
 }
 
-// pattern parses a regular expression of the scanned program, and returns it
-// with its flags. It returns nil for syntax that Go does not share.
-func pattern(literal *ir.Node) (*syntax.Regexp, string) {
-	source, flags := literal.Text, ""
-	if end := strings.LastIndexByte(source, '/'); literal.Op == ir.Regexp && end > 0 {
-		source, flags = source[1:end], source[end+1:]
-	}
-	parsed, err := syntax.Parse(strings.Replace(source, `\Z`, `\z`, 1), syntax.Perl)
-	if err != nil {
-		return nil, ""
-	}
-	return parsed, flags
-}
-
-// admits reports whether any part of a pattern can match c.
-func admits(re *syntax.Regexp, c rune) bool {
-	switch re.Op {
-	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
-		return true
-	case syntax.OpLiteral:
-		return slices.Contains(re.Rune, c)
-	case syntax.OpCharClass:
-		for bounds := range slices.Chunk(re.Rune, 2) {
-			if bounds[0] <= c && c <= bounds[1] {
-				return true
-			}
-		}
-	}
-	return slices.ContainsFunc(re.Sub, func(sub *syntax.Regexp) bool { return admits(sub, c) })
-}
-
-// passesCheck reports whether a test that the program made leaves a value harmless.
-func (t *tracer) passesCheck(n *ir.Node, s state) bool {
-	if n.Op == ir.Among {
-		collection := n.Kids[1]
-		if !t.hasFixedKeys(collection, s) {
-			return false
-		}
-		return all(t.what(collection, s), func(o origin) bool {
-			return o.is(ir.Record) || len(t.trace(text, o.node, o.state)) == 0
-		})
-	}
-	literal := t.only(n.Kids[1], s)
-	if literal == nil || t.goal != shellText {
-		return false
-	}
-	re, flags := pattern(literal)
-	if re == nil || strings.Contains(flags, "m") || strings.ContainsFunc(operators, func(c rune) bool { return admits(re, c) }) {
-		return false
-	}
-	return n.Is(ir.Whole) || re.Op == syntax.OpConcat && re.Sub[0].Op == syntax.OpBeginText && re.Sub[len(re.Sub)-1].Op == syntax.OpEndText
-}
-
 // replaced follows text that a call rewrites. The route ends if the call replaces
 // what is dangerous where its result lands.
 func (t *tracer) replaced(call *ir.Node, api string, s state, inputs []*ir.Node) {
@@ -121,6 +67,13 @@ func (t *tracer) replaced(call *ir.Node, api string, s state, inputs []*ir.Node)
 		}
 		if _, name := call.Method(); ok && (replaced('\'') || replaced('\\')) || name == "substring" || name == "substr" {
 			s.quotes = spoiled
+		}
+	}
+	if t.goal == optionText || t.goal == pathText {
+		replaced, with, ok := t.replacement(call, api, s)
+		if c := map[goal]rune{optionText: '-', pathText: '/'}[t.goal]; ok && replaced(c) && !strings.ContainsRune(with, c) {
+			t.stop(made, call, s)
+			return
 		}
 	}
 	t.rewritten(call, s, inputs)

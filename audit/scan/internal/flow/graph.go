@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -81,8 +82,36 @@ func (p *program) buildGraph(files []*ir.File) (links []link) {
 		p.callers = callersIn(links)
 	}
 	for _, l := range links {
-		p.noteSideEffects(l)
+		noteSideEffects(l)
 	}
+	return links
+}
+
+// deferredSinks links the deferred calls that may be sinks of the modules which the
+// project imports.
+func (p *program) deferredSinks(files []*ir.File) (links []link) {
+	type method struct {
+		language ir.Language
+		name     string
+	}
+	wanted := map[method]bool{}
+	for _, file := range files {
+		for _, module := range file.Imports {
+			for _, sink := range sinksIn(module, file.Language) {
+				for _, name := range sink.members {
+					wanted[method{file.Language, name}] = true
+				}
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.deferred)) {
+		for _, call := range p.deferred[name].calls {
+			if file := call.In.File; wanted[method{file.Language, name}] || wanted[method{file.Language, "*"}] || name == "fetch" {
+				links = append(links, link{call: call, open: true})
+			}
+		}
+	}
+	p.inParallel(len(links), func(t *tracer, i int) { t.link(&links[i]) })
 	return links
 }
 
@@ -104,7 +133,8 @@ func (t *tracer) callersOf(fn *ir.Func) []*ir.Node {
 		return t.callers[fn]
 	}
 	d.once.Do(func() {
-		inner, links := &tracer{program: t.program, shallow: true}, make([]link, len(d.calls))
+		inner, links := t.newTracer(), make([]link, len(d.calls))
+		inner.shallow = true
 		for i, call := range d.calls {
 			links[i] = link{call: call, open: true}
 			inner.link(&links[i])
@@ -163,10 +193,14 @@ func (t *tracer) link(l *link) {
 	if len(callees) == 0 {
 		l.funcs = t.methodsLike(l.call)
 	}
+	language := l.call.In.File.Language
+	if _, name := l.call.Method(); language == ir.Python && len(callees)+len(l.funcs) == 0 && isPathMethod(name) {
+		callees = []origin{{kind: library, node: l.call, api: "pathlib.Path." + name}}
+	}
 	for _, target := range callees {
 		switch {
 		case target.kind == library:
-			if launcherOf(target.api, l.call) != notLauncher && !slices.ContainsFunc(l.sinks, func(o origin) bool { return o.api == target.api }) {
+			if formOf(target.api, language) != noSink && !slices.ContainsFunc(l.sinks, func(o origin) bool { return o.api == target.api }) {
 				l.sinks = append(l.sinks, target)
 			}
 		case target.is(ir.Class):
@@ -190,8 +224,8 @@ func callersIn(links []link) map[*ir.Func][]*ir.Node {
 }
 
 // noteSideEffects records what a call does to the variables that it is given: a
-// function of the project may add to them, and any other may call them.
-func (p *program) noteSideEffects(l link) {
+// function of the project may add to them.
+func noteSideEffects(l link) {
 	for index, arg := range l.call.Args() {
 		if arg.Op != ir.Name || arg.Var == nil {
 			continue
@@ -200,9 +234,6 @@ func (p *program) noteSideEffects(l link) {
 			if local := l.funcs[0].Params[index].Local; local != nil && local.Var != arg.Var {
 				inherit(arg, local.Var)
 			}
-		}
-		if len(l.funcs) == 0 && !l.call.Is(ir.Explained) && l.call.Kids[0].Text != "promisify" && namesFunction(arg) {
-			p.escaped[arg.Var.Defs[0].Value.In] = true
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
@@ -21,7 +22,7 @@ func registration(call *ir.Node) (handler, checkedBy *ir.Node) {
 		} else if name == "call_tool" { // a client's
 			return nil, nil
 		}
-		if name == "tool" || name == "call_tool" || name == "add_tool" {
+		if name == "tool" || name == "call_tool" || name == "add_tool" || name == "from_function" || name == "Tool" || name == "FunctionTool" {
 			return argumentAt(call, 0, "fn"), nil
 		}
 		return nil, nil
@@ -64,10 +65,15 @@ func (t *tracer) register(call *ir.Node, inputs map[*ir.Node]*input) {
 			origins = append(origins, t.trace(callee, node(ir.Either, o.node, o.node.Args()...), state{frame: o.frame})...)
 		}
 	}
+	u := t.units[call.In.File]
+	if !slices.ContainsFunc(origins, func(o origin) bool { return o.is(ir.Function) }) {
+		u.hidesTools = u.hidesTools || len(origins) > 0 && call.In.File.Role == ir.Own
+	}
 	for _, o := range origins {
 		if !o.is(ir.Function) {
 			continue
 		}
+		u.hasTools = true
 		params := o.node.In.Params
 		if call.In.File.Language == ir.JavaScript {
 			params = params[:min(1, len(params))]
@@ -88,8 +94,12 @@ func (t *tracer) toolInput(param *ir.Node, in *input, s state) {
 		t.stop(unknown, param, s)
 		return
 	}
-	if in.schema != nil && t.holdsNoText(in.schema, schema, s) || typeOf(param) != nil && t.holdsNoText(typeOf(param), identity, s) {
+	typeIsEnforced := typeOf(param) != nil && param.In.File.Language != ir.JavaScript
+	if in.schema != nil && t.holdsNoText(in.schema, schema, s) || typeIsEnforced && t.holdsNoText(typeOf(param), identity, s) {
 		t.stop(made, param, s)
+		return
+	} else if s.indirect {
+		t.stop(outside, param, s)
 		return
 	}
 	name := param.In.Params[param.Index].Name
@@ -137,6 +147,18 @@ func (t *tracer) schemaCall(call *ir.Node, s state) {
 		}
 	case "array":
 		t.followAll(call.Args(), s.at(rest))
+	case "regex":
+		if len(call.Args()) > 0 && matchIsEnough(t.asker, t.only(call.Args()[0], s), "test", ir.True) {
+			t.stop(made, call, s)
+		} else {
+			t.follow(receiver, s)
+		}
+	case "url":
+		if t.asker == optionText {
+			t.stop(made, call, s)
+		} else {
+			t.stop(unknown, call, s)
+		}
 	case "optional", "nullable", "nullish", "describe", "default", "min", "max", "positive", "nonnegative", "gte", "lte", "gt", "lt",
 		"strict", "passthrough", "partial", "refine":
 		t.follow(receiver, s)

@@ -20,6 +20,7 @@ const (
 	doubleQuotes               // it is them between double quotes, where a shell still expands
 	rewrites                   // it is text made of them alone
 	fetches                    // it comes from elsewhere, such as a file that they name
+	measures                   // it tells something about the machine, whatever it is given
 	picks                      // it is an item of the receiver
 	pairs                      // it lists the receiver's keys and values
 	joins                      // it lists the items of them all
@@ -96,6 +97,8 @@ func effectOfMethod(name string) effect {
 		return cleans
 	case "filter", "sort", "reverse", "values", "copy", "catch", "finally", "toString", "String", "GetArguments":
 		return keeps
+	case "address", "getsockname", "Addr":
+		return measures
 	case "get", "pop", "shift", "at", "find", "findLast":
 		return picks
 	case "items", "entries":
@@ -103,7 +106,7 @@ func effectOfMethod(name string) effect {
 	case "concat", "slice", "flat":
 		return joins
 	case "join", "split", "trim", "trimStart", "trimEnd", "replace", "replaceAll", "substring", "substr", "repeat",
-		"toLowerCase", "toUpperCase", "padStart", "padEnd", "normalize",
+		"toLowerCase", "toUpperCase", "toLocaleLowerCase", "toLocaleUpperCase", "padStart", "padEnd", "normalize",
 		"strip", "lstrip", "rstrip", "lower", "upper", "format", "encode", "decode", "splitlines", "sub", "ReplaceAllString":
 		return rewrites
 	}
@@ -130,4 +133,44 @@ func isFixed(api string) bool {
 		return true
 	}
 	return false
+}
+
+func isProcessNumber(member string) bool { return lists("pid exitCode returncode Process", member) }
+
+// isEntrance reports whether a library's value is what someone else sent.
+func isEntrance(api string) bool {
+	for prefix := range strings.FieldsSeq(`process.stdin readline sys.stdin input( os.Stdin flask.request socket.socket( net.Dial net.Listen
+		net.connect net.createConnection location document`) {
+		if strings.HasPrefix(api, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// isStandard reports whether a module or a global comes with the language.
+func isStandard(module string, language ir.Language) bool {
+	switch language {
+	case ir.JavaScript:
+		module, _, _ = strings.Cut(module, "/")
+		return lists(`process os path fs url util crypto module child_process net http https events buffer stream timers worker_threads zlib
+			require import Array Boolean Buffer Bun Date Deno Error JSON Map Math Number Object Promise Reflect RegExp Set String Symbol TextDecoder
+			URL URLSearchParams WeakMap console decodeURIComponent encodeURI globalThis global undefined NaN Infinity atob btoa __dirname __filename`, module)
+	case ir.Python:
+		return lists(`os sys subprocess asyncio shlex shutil re pathlib tempfile platform json time datetime argparse configparser tomllib getpass glob
+			socket uuid random secrets hashlib base64 io importlib sysconfig site string itertools functools collections typing
+			open str bytes list dict set tuple range enumerate zip next iter min max sum map filter sorted type vars getattr __name__`, module)
+	}
+	return !strings.Contains(module, ".") && !lists("github golang gopkg google go al", module)
+}
+
+// isLocalLibrary reports whether a library only reads configuration or looks at the machine.
+func isLocalLibrary(module string) bool {
+	return lists(`dotenv commander yargs minimist meow arg env-paths which tmp tempy get-port portfinder find-up glob fast-glob yaml js-yaml toml
+		click typer platformdirs psutil pydantic_settings`, module)
+}
+
+func isMCP(module string) bool {
+	top, _, _ := strings.Cut(module, ".")
+	return top == "mcp" || top == "fastmcp" || strings.Contains(module, "modelcontextprotocol/") || strings.Contains(module, "/mcp-go/")
 }

@@ -25,46 +25,64 @@ type Project struct {
 // A program is what is known of a project as a whole. It is read concurrently,
 // and changed only between passes.
 type program struct {
-	resolve  func(*ir.File, string) []*ir.File
-	units    map[*ir.File]*unit
-	callers  map[*ir.Func][]*ir.Node
-	deferred map[string]*deferred
-	escaped  map[*ir.Func]bool // functions handed to code that is out of sight
-	inputs   map[*ir.Node]*input
+	resolve   func(*ir.File, string) []*ir.File
+	units     map[*ir.File]*unit
+	callers   map[*ir.Func][]*ir.Node
+	deferred  map[string]*deferred
+	handovers func() map[string][]handover
+	exposed   sync.Map // *ir.Func to bool
+	hasTools  bool
+	inputs    map[*ir.Node]*input
 }
 
-type unit struct{ methods map[string][]*ir.Func }
+type unit struct {
+	methods    map[string][]*ir.Func
+	usesMCP    bool
+	hasTools   bool
+	hidesTools bool // it registers a handler that was not found
+}
 
 // Analyse returns a project's findings, in no particular order.
 func Analyse(project Project) []Finding {
 	p := newProgram(project)
 	links := p.buildGraph(project.Files)
-	t := &tracer{program: p}
+	t := p.newTracer()
 	inputs := map[*ir.Node]*input{}
 	for _, file := range project.Files {
 		for _, call := range file.Calls {
 			t.register(call, inputs)
 		}
 		for _, param := range file.Requests {
-			inputs[param] = &input{}
+			inputs[param], p.units[file].hasTools = &input{}, true
 		}
 	}
-	p.inputs = inputs
-
-	sinks := slices.DeleteFunc(links, func(l link) bool { return len(l.sinks) == 0 })
-	perFile := map[*ir.File]int{}
-	for _, l := range sinks {
-		perFile[l.call.In.File]++
+	if p.inputs, p.hasTools = inputs, len(inputs) > 0; p.hasTools {
+		links = append(links, p.deferredSinks(project.Files)...)
 	}
-	findings := make([][]Finding, len(sinks))
-	p.inParallel(len(sinks), func(t *tracer, i int) {
-		findings[i] = t.judge(sinks[i], max(fileSteps/perFile[sinks[i].call.In.File], sideSteps))
+
+	// The many calls that open files must not use up the steps of those that run commands.
+	type pool struct {
+		file      *ir.File
+		onlyTools bool
+	}
+	poolOf := func(l link) pool {
+		return pool{l.call.In.File, formOf(l.sinks[0].api, l.call.In.File.Language).onlyTools()}
+	}
+	links = slices.DeleteFunc(links, func(l link) bool { return len(l.sinks) == 0 || !p.hasTools && poolOf(l).onlyTools })
+	sharers := map[pool]int{}
+	for _, l := range links {
+		sharers[poolOf(l)]++
+	}
+	findings := make([][]Finding, len(links))
+	p.inParallel(len(links), func(t *tracer, i int) {
+		findings[i] = t.judge(links[i], max(fileSteps/sharers[poolOf(links[i])], sideSteps))
 	})
 	return slices.Concat(findings...)
 }
 
 func newProgram(project Project) *program {
-	p := &program{resolve: project.Resolve, units: map[*ir.File]*unit{}, deferred: map[string]*deferred{}, escaped: map[*ir.Func]bool{}}
+	p := &program{resolve: project.Resolve, units: map[*ir.File]*unit{}, deferred: map[string]*deferred{}}
+	p.handovers = sync.OnceValue(func() map[string][]handover { return findHandovers(project.Files) })
 	type unitKey struct {
 		name     string
 		language ir.Language
@@ -73,10 +91,10 @@ func newProgram(project Project) *program {
 	for _, file := range project.Files {
 		key := unitKey{project.Unit(file), file.Language}
 		if named[key] == nil {
-			named[key] = &unit{map[string][]*ir.Func{}}
+			named[key] = &unit{methods: map[string][]*ir.Func{}}
 		}
 		u := named[key]
-		p.units[file] = u
+		p.units[file], u.usesMCP = u, u.usesMCP || file.Role == ir.Own && slices.ContainsFunc(file.Imports, isMCP)
 		for _, method := range file.Methods {
 			u.methods[method.Name] = append(u.methods[method.Name], method)
 		}
@@ -90,7 +108,7 @@ func (p *program) inParallel(count int, work func(t *tracer, index int)) {
 	batch := count/1024 + 1
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			t := &tracer{program: p}
+			t := p.newTracer()
 			for {
 				end := int(next.Add(int64(batch)))
 				if end-batch >= count {

@@ -23,12 +23,23 @@ const (
 	callee
 	// schema is identity, but looks through the calls that build a zod object.
 	schema
+	// items is identity for an argument list, noting whether its items were checked.
+	items
 	// text goes on through all that the value is made of, and keeps only the
 	// origins that are not known to be harmless.
 	text
 	// shellText is text for which shell quoting is a cure.
 	shellText
+	// optionText is text that is harmless unless it starts with a dash.
+	optionText
+	// pathText is text that is harmless unless it can leave a directory.
+	pathText
+	// urlText is text that is harmless unless it decides a URL's host.
+	urlText
 )
+
+// onlyTools reports whether only a tool's argument is of interest to a goal.
+func (g goal) onlyTools() bool { return g >= optionText }
 
 // A kind is the sort of place where a walk stopped.
 type kind uint8
@@ -37,6 +48,9 @@ const (
 	made      kind = iota // node makes the value
 	library               // the value is api, from outside the project
 	unknown               // nothing is known of it
+	computed              // it is made of inputs, which are followed too
+	settled               // a parameter whose callers are all in sight, and followed too
+	outside               // a parameter that a caller out of sight may fill, or what a tool had read
 	toolInput             // a tool's argument
 )
 
@@ -52,12 +66,14 @@ func (o origin) is(op ir.Op) bool { return o.kind == made && o.node.Op == op }
 
 // state is what a walk carries along one route.
 type state struct {
-	path    path   // the members still to be read from the value
-	frame   *frame // the calls that the walk has gone into
-	quotes  byte   // the shell quote that is open where the text lands, or 0
-	present bool   // the walk has passed presenceKey
-	blame   blame
-	trail   *step
+	path     path   // the members still to be read from the value
+	frame    *frame // the calls that the walk has gone into
+	quotes   byte   // the shell quote that is open where the text lands, or 0
+	present  bool   // the walk has passed presenceKey
+	vetted   bool   // the list's items are known not to start with a dash
+	indirect bool   // the value only chooses what is read
+	blame    blame
+	trail    *step
 }
 
 // A path is a list of keys, each followed by NUL.
@@ -95,7 +111,8 @@ type frame struct {
 
 type walk struct {
 	goal       goal
-	firstEntry int // where its visits start
+	asker      goal // that of the walk which this one is a question of
+	firstEntry int  // where its visits start
 	origins    []origin
 	ends       int // routes that ended anywhere, harmless or not
 }
@@ -108,10 +125,13 @@ type tracer struct {
 	shallow      bool // deferred calls are left out
 	steps        int  // how many more may be taken
 	visited      visits
+	answers      map[inquiryKey]bool
 	resolving    []*ir.Node            // calls whose callee is being looked for
 	pinned       map[*ir.Func]*ir.Node // functions taken to have just this caller, or if nil none
 	crossed      *ir.Func              // the first function whose callers were asked for
 }
+
+func (p *program) newTracer() *tracer { return &tracer{program: p, answers: map[inquiryKey]bool{}} }
 
 // restart allows a number of steps. Past them, values count as unknown.
 func (t *tracer) restart(steps int) {
@@ -132,7 +152,7 @@ func (t *tracer) within(steps int, body func()) bool {
 // trace returns the origins of n.
 func (t *tracer) trace(g goal, n *ir.Node, s state) []origin {
 	outer := t.walk
-	t.walk = walk{goal: g, firstEntry: len(t.visited.entries)}
+	t.walk = walk{goal: g, asker: outer.goal, firstEntry: len(t.visited.entries)}
 	t.part(n, s)
 	t.visited.truncate(t.firstEntry)
 	origins := t.origins
@@ -177,7 +197,7 @@ func (t *tracer) part(n *ir.Node, s state) {
 func (t *tracer) firstVisit(n *ir.Node, s state) bool { return t.firstVisitOf(n, nil, s) }
 
 func (t *tracer) firstVisitOf(n *ir.Node, def *ir.Def, s state) bool {
-	if t.visited.add(visit{n, def, s.path, s.frame, s.blame.site, s.blame.caller, s.quotes, s.present}, n.Pos, t.firstEntry) {
+	if t.visited.add(visit{n, def, s.path, s.frame, s.blame.site, s.blame.caller, s.quotes, s.present, s.indirect}, n.Pos, t.firstEntry) {
 		return true
 	}
 	t.ends++
@@ -202,8 +222,12 @@ func (t *tracer) follow(n *ir.Node, s state) {
 		t.param(n, s)
 	case ir.Import:
 		t.module(n, s)
-	case ir.Either:
+	case ir.Either, ir.Or:
 		t.followAll(n.Kids, s)
+	case ir.And: // the left operand is the result only when it is empty
+		t.follow(n.Kids[1], s)
+	case ir.Not, ir.Equal, ir.In, ir.TypeOf:
+		t.follow(node(ir.Scalar, n), s)
 	case ir.Entry, ir.Spread:
 		t.follow(n.Kids[0], s)
 	case ir.Concat:
@@ -218,12 +242,6 @@ func (t *tracer) follow(n *ir.Node, s state) {
 		t.results(n, s)
 	case ir.Keys:
 		t.keys(n, s)
-	case ir.Checked, ir.Among:
-		if t.wantsText() && t.passesCheck(n, s) {
-			t.stop(made, n, s)
-		} else {
-			t.follow(n.Kids[0], s)
-		}
 	case ir.Function:
 		if t.wantsText() {
 			t.stop(unknown, n, s)
@@ -235,7 +253,7 @@ func (t *tracer) follow(n *ir.Node, s state) {
 			t.stop(made, n, s)
 		}
 	case ir.Unknown:
-		t.derived(n, s, n.Kids...)
+		t.derived(unknown, n, s, n.Kids...)
 	}
 }
 
@@ -257,12 +275,15 @@ func (t *tracer) followAll(nodes []*ir.Node, s state) {
 }
 
 // derived handles a value that is made, in some unknown way, from inputs.
-func (t *tracer) derived(n *ir.Node, s state, inputs ...*ir.Node) {
-	t.stop(unknown, n, s)
-	if t.wantsText() {
-		s.blame.built = true
-		t.followAll(inputs, s.at(""))
+func (t *tracer) derived(k kind, n *ir.Node, s state, inputs ...*ir.Node) {
+	if !t.wantsText() {
+		t.stop(unknown, n, s)
+		return
 	}
+	t.stop(k, n, s)
+	s.blame.built = true
+	isCallback := func(input *ir.Node) bool { return input.Op == ir.Function || namesFunction(input) }
+	t.followAll(slices.DeleteFunc(slices.Clone(inputs), isCallback), s.at(""))
 }
 
 func (t *tracer) field(n *ir.Node, s state) {
@@ -277,7 +298,7 @@ func (t *tracer) field(n *ir.Node, s state) {
 		}
 	}
 	if strings.Count(string(s.path), "\x00") >= maxPathKeys {
-		t.derived(n, s, n.Kids[0])
+		t.derived(unknown, n, s, n.Kids[0])
 		return
 	}
 	t.follow(n.Kids[0], s.reading(key))
@@ -291,6 +312,10 @@ func (t *tracer) concat(n *ir.Node, s state) {
 			s = s.at(rest).reading(ir.AnyKey)
 		}
 		s.blame = s.blame.building()
+		if (t.goal == optionText || t.goal == urlText) && s.quotes != spoiled && s.path == "" {
+			t.lead(n.Kids, s)
+			return
+		}
 		for i, part := range n.Kids {
 			if part.Op == ir.String {
 				t.ends++
@@ -386,7 +411,11 @@ func mayBe(stored, read string) bool {
 
 func (t *tracer) record(n *ir.Node, s state) {
 	if s.path == "" {
-		if t.stop(made, n, s); t.wantsText() {
+		if t.stop(made, n, s); t.goal == urlText {
+			for _, key := range hostMembers {
+				t.record(n, s.reading(key))
+			}
+		} else if t.wantsText() && !t.goal.onlyTools() {
 			t.followAll(n.Kids, s)
 		}
 		return
@@ -418,7 +447,7 @@ func (t *tracer) class(n *ir.Node, s state) {
 
 // members follows what was stored in a variable's members.
 func (t *tracer) members(v *ir.Var, s state) {
-	if len(v.Fields) == 0 || s.path == "" && !t.wantsText() {
+	if len(v.Fields) == 0 || s.path == "" && (!t.wantsText() || t.goal.onlyTools()) {
 		return
 	}
 	key, rest := s.path.head()
@@ -454,7 +483,7 @@ func (t *tracer) keys(n *ir.Node, s state) {
 	if t.wantsText() && t.hasFixedKeys(n.Kids[0], s) {
 		t.stop(made, n, s)
 	} else {
-		t.derived(n, s, n.Kids[0])
+		t.derived(computed, n, s, n.Kids[0])
 	}
 }
 

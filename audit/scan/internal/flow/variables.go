@@ -8,6 +8,11 @@ import (
 )
 
 func (t *tracer) name(n *ir.Node, s state) {
+	if t.wantsText() && !s.indirect && t.checked(t.goal, n, s) {
+		t.stop(made, n, s)
+		return
+	}
+	s.vetted = s.vetted || t.goal == items && t.hasTools && t.checked(optionText, n, s.reading(ir.AnyKey))
 	v := n.Var
 	if v == nil {
 		t.global(n, s)
@@ -37,8 +42,7 @@ func lastOverwrite(v *ir.Var, fn *ir.Func, pos uint32) (latest *ir.Def) {
 		return nil
 	}
 	for _, def := range v.Defs {
-		if !def.Adds && def.Target.In == fn && def.From <= pos && pos < def.Until && def.Handlers.Around(pos) == nil &&
-			(latest == nil || def.From >= latest.From) {
+		if !def.Adds && def.Target.In == fn && def.Holds(pos) && (latest == nil || def.From >= latest.From) {
 			latest = def
 		}
 	}
@@ -80,7 +84,7 @@ func (t *tracer) global(n *ir.Node, s state) {
 			// A library's names are not known, except those that the rules are about.
 			files := t.resolve(file, module.Text)
 			declares := func(f *ir.File) bool { return f.Exports.Fields[n.Text] != nil }
-			if slices.ContainsFunc(files, declares) || files == nil && launcherOf(module.Text+"."+n.Text, n) != notLauncher {
+			if slices.ContainsFunc(files, declares) || files == nil && isNamedSink(module.Text+"."+n.Text, file.Language) {
 				t.follow(module, s.reading(n.Text))
 			}
 		}
@@ -102,6 +106,12 @@ func (t *tracer) global(n *ir.Node, s state) {
 		}
 	}
 	t.external(n, name, s)
+}
+
+// isNamedSink leaves out the modules of which any member is a sink.
+func isNamedSink(api string, language ir.Language) bool {
+	form := formOf(api, language)
+	return form != noSink && form != programMethod
 }
 
 // external stops at something from outside the project.
@@ -176,9 +186,12 @@ func (t *tracer) param(n *ir.Node, s state) {
 	if caller == nil {
 		if input := t.inputs[n]; input != nil {
 			t.toolInput(n, input, s)
-		} else if len(callers) == 0 || t.escaped[fn] {
-			t.stop(unknown, n, s)
+		} else if len(callers) == 0 || t.wantsText() && !t.goal.onlyTools() && t.hasUnseenCallers(fn, s) {
+			t.unseenArgument(n, s)
 		}
+	}
+	if t.wantsText() && len(callers) > 0 {
+		t.origins = append(t.origins, origin{kind: settled, node: n, state: s})
 	}
 	for _, call := range callers {
 		next := s
@@ -195,6 +208,23 @@ func (t *tracer) param(n *ir.Node, s state) {
 		default: // one caller must not use up the steps of the others
 			t.within(t.steps/2, func() { t.argument(call, n, next) })
 		}
+	}
+}
+
+// hasUnseenCallers reports whether a function may be called from out of sight. One
+// that only hands its argument on is taken for a wrapper and not for a handler.
+func (t *tracer) hasUnseenCallers(fn *ir.Func, s state) bool {
+	return t.isExposed(fn) || (s.blame.built || s.path != "") && t.mayBeHandler(fn)
+}
+
+func (t *tracer) unseenArgument(param *ir.Node, s state) {
+	switch declared := typeOf(param); {
+	case !t.wantsText():
+		t.stop(unknown, param, s)
+	case declared != nil && t.holdsNoText(declared, identity, s):
+		t.stop(computed, param, s)
+	default:
+		t.stop(outside, param, s)
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
 )
 
+var predeclared = map[string]string{"nil": "null", "true": "true", "false": "false", "iota": ""}
+
 func (l *lowerer) expr(expr ast.Expr) *ir.Node {
 	if expr == nil {
 		return l.Node(ir.Unknown, 0)
@@ -18,8 +20,8 @@ func (l *lowerer) expr(expr ast.Expr) *ir.Node {
 		if module, ok := l.imports[e.Name]; ok && name.Var == nil {
 			return l.Import(name.Pos, module)
 		}
-		if name.Var == nil && (e.Name == "nil" || e.Name == "true" || e.Name == "false" || e.Name == "iota") {
-			return l.Node(ir.Scalar, name.Pos)
+		if literal, ok := predeclared[e.Name]; ok && name.Var == nil {
+			return l.Text(ir.Scalar, name.Pos, literal)
 		}
 		return name
 	case *ast.BasicLit:
@@ -41,7 +43,14 @@ func (l *lowerer) expr(expr ast.Expr) *ir.Node {
 	case *ast.StarExpr:
 		return l.expr(e.X)
 	case *ast.UnaryExpr:
-		return l.expr(e.X)
+		value := l.expr(e.X)
+		switch e.Op {
+		case token.NOT:
+			return l.Not(l.at(e.Pos()), value)
+		case token.SUB:
+			return l.Node(ir.Scalar, value.Pos)
+		}
+		return value
 	case *ast.TypeAssertExpr:
 		value := l.expr(e.X)
 		if name, ok := e.Type.(*ast.Ident); ok && ir.IsGoNumber(name.Name) {
@@ -50,10 +59,15 @@ func (l *lowerer) expr(expr ast.Expr) *ir.Node {
 		return value
 	case *ast.BinaryExpr:
 		left, right := l.expr(e.X), l.expr(e.Y)
-		if e.Op == token.ADD {
+		switch e.Op {
+		case token.ADD:
 			return l.Concat(left, right)
+		case token.LAND:
+			return l.Node(ir.And, left.Pos, left, right)
+		case token.LOR:
+			return l.Node(ir.Or, left.Pos, left, right)
 		}
-		return l.Node(ir.Scalar, left.Pos)
+		return l.Compare(left, e.Op.String(), right)
 	case *ast.CompositeLit:
 		return l.composite(e)
 	case *ast.FuncLit:

@@ -172,6 +172,7 @@ func (l *lowerer) function(name string, receiver *ast.FieldList, signature *ast.
 		}
 		if body != nil {
 			l.statements(body.List)
+			l.End(exitOf(body))
 		}
 	})
 }

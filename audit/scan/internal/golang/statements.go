@@ -21,7 +21,7 @@ func (l *lowerer) branch(n ast.Node, body func()) {
 func (l *lowerer) statement(statement ast.Stmt) {
 	switch s := statement.(type) {
 	case *ast.ExprStmt:
-		l.expr(s.X)
+		l.Discard(l.expr(s.X), l.at(s.End()))
 	case *ast.GoStmt:
 		l.expr(s.Call)
 	case *ast.DeferStmt:
@@ -92,7 +92,9 @@ func (l *lowerer) values(exprs []ast.Expr, count int, pos uint32) []*ir.Node {
 	for i := len(values); i < count; i++ {
 		if len(exprs) == 1 && isCall(exprs[0]) {
 			values = append(values, l.Field(values[0], ir.ResultKey+strconv.Itoa(i)))
-		} else { // a zero value, or the ok of v, ok :=
+		} else if len(exprs) == 1 && values[0].Op == ir.Field && len(values[0].Kids) == 2 { // _, ok := set[key]
+			values = append(values, l.Compare(values[0].Kids[1], "in", values[0].Kids[0]))
+		} else { // a zero value, or the ok of a type assertion
 			values = append(values, l.Text(ir.Scalar, pos, "null"))
 		}
 	}
@@ -126,6 +128,7 @@ func (l *lowerer) returnStatement(s *ast.ReturnStmt) {
 	}
 	switch len(results) {
 	case 0:
+		l.Leave(pos)
 	case 1:
 		l.Return(results[0])
 	default:
@@ -135,42 +138,32 @@ func (l *lowerer) returnStatement(s *ast.ReturnStmt) {
 
 func (l *lowerer) ifStatement(s *ast.IfStmt) {
 	l.statement(s.Init)
-	ifTrue, ifFalse := l.condition(s.Cond)
-	l.branch(s.Body, func() {
-		for _, test := range ifTrue {
-			l.Assume(test, l.at(s.Body.Pos()))
+	test := l.expr(s.Cond)
+	l.Given(test, ir.True, l.at(s.Body.Pos()), l.at(s.Body.End()), func() { l.statement(s.Body) })
+	if s.Else != nil {
+		l.Given(test, ir.False, l.at(s.Else.Pos()), l.at(s.Else.End()), func() { l.statement(s.Else) })
+	}
+	l.After(test, exitOf(s.Body), exitOf(s.Else), l.at(s.End()))
+}
+
+func exitOf(statement ast.Stmt) ir.Exit {
+	switch s := statement.(type) {
+	case *ast.BlockStmt:
+		if len(s.List) > 0 {
+			return exitOf(s.List[len(s.List)-1])
 		}
-		l.statements(s.Body.List)
-	})
-	if len(s.Body.List) > 0 {
-		if _, leaves := s.Body.List[len(s.Body.List)-1].(*ast.ReturnStmt); leaves {
-			for _, test := range ifFalse {
-				l.Assume(test, l.at(s.Body.End()))
+	case *ast.BranchStmt:
+		if s.Tok == token.CONTINUE {
+			return ir.Continues
+		}
+	case *ast.ReturnStmt:
+		return ir.Returns
+	case *ast.ExprStmt:
+		if call, ok := s.X.(*ast.CallExpr); ok {
+			if name, ok := call.Fun.(*ast.Ident); ok && name.Name == "panic" {
+				return ir.Throws
 			}
 		}
 	}
-	if s.Else != nil {
-		l.branch(s.Else, func() { l.statement(s.Else) })
-	}
-}
-
-// condition lowers a test, and returns the parts of it that are known to hold
-// when it is true and when it is false.
-func (l *lowerer) condition(expr ast.Expr) (ifTrue, ifFalse []*ir.Node) {
-	switch e := ast.Unparen(expr).(type) {
-	case *ast.UnaryExpr:
-		ifFalse, ifTrue = l.condition(e.X)
-		return ifTrue, ifFalse
-	case *ast.BinaryExpr:
-		leftTrue, leftFalse := l.condition(e.X)
-		ifTrue, ifFalse = l.condition(e.Y)
-		switch e.Op {
-		case token.LAND:
-			return append(leftTrue, ifTrue...), nil
-		case token.LOR:
-			return nil, append(leftFalse, ifFalse...)
-		}
-		return nil, nil
-	}
-	return []*ir.Node{l.expr(expr)}, nil
+	return ir.GoesOn
 }

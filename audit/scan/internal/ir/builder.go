@@ -75,6 +75,7 @@ func (b *Builder) Call(pos uint32, calleeAndArgs ...*Node) *Node {
 
 // Import makes a reference to a module.
 func (b *Builder) Import(pos uint32, module string) *Node {
+	b.File.Imports = append(b.File.Imports, module)
 	return b.Text(Import, pos, module)
 }
 
@@ -177,7 +178,9 @@ func (b *Builder) Branch(end uint32, body func()) {
 // Loop runs body, in a new scope, for source that may run any number of times.
 func (b *Builder) Loop(start, end uint32, body func()) {
 	b.loop = &Span{start, end, b.loop}
+	checks := len(b.Func.Checks)
 	b.Branch(end, func() { b.Scope(body) })
+	b.outliveLoop(checks, end)
 	b.loop = b.loop.Outer
 }
 
@@ -234,7 +237,7 @@ func (b *Builder) member(key string, value *Node) {
 			value.In.Name = key
 			b.File.Methods = append(b.File.Methods, value.In)
 		}
-	case Name, Field, Call, Either, Class, Param, Import:
+	case Name, Field, Call, Either, And, Or, Class, Param, Import:
 		b.File.Members = append(b.File.Members, Member{key, value})
 	}
 }
@@ -271,7 +274,7 @@ func (b *Builder) store(target, value *Node, from uint32, adds bool) {
 	if value.Op == Function && value.In.Name == "" {
 		value.In.Name = target.Text
 	}
-	s.def = &Def{Target: target, Value: value, From: from, Until: b.until, Handlers: b.handlers, Loop: b.loop, Adds: adds}
+	s.def = &Def{Target: target, Value: value, Stretch: Stretch{from, b.until, b.handlers}, Loop: b.loop, Adds: adds}
 	b.stores = append(b.stores, s)
 }
 

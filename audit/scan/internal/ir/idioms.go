@@ -75,43 +75,16 @@ func (b *Builder) Partial(fn *Node, bound []*Node) *Node {
 	})
 }
 
-// Assume records what is known from the offset from onwards, given that test
-// came out true: that a variable is one of a list, or matches a pattern.
-func (b *Builder) Assume(test *Node, from uint32) {
-	receiver, method := test.Method()
-	if receiver == nil || len(test.Args()) == 0 || len(test.Args()) > 2 {
-		return
+// ImportNamed lowers the loading of a module by a name that is constant, or that
+// starts with a constant that ends in separator. Otherwise it returns nil.
+func (b *Builder) ImportNamed(pos uint32, name *Node, separator string) *Node {
+	switch {
+	case name.Op == String:
+		return b.Import(pos, name.Text)
+	case name.Op == Concat && name.Kids[0].Op == String && strings.HasSuffix(name.Kids[0].Text, separator):
+		return b.Import(pos, name.Kids[0].Text+AnyKey)
 	}
-	subject, other := test.Kids[len(test.Kids)-1], receiver
-	if len(test.Args()) == 2 {
-		// slices.Contains(list, x), re.fullmatch(pattern, x)
-		if receiver.Text != "slices" && receiver.Text != "re" {
-			return
-		}
-		other = test.Kids[1]
-	}
-	if method == "match" && b.File.Language == JavaScript {
-		subject, other = other, subject
-	}
-	switch method {
-	case "includes", "has", "Contains":
-		b.AssumeAmong(subject, other, from)
-	case "test", "match", "MatchString":
-		b.narrow(subject, b.Node(Checked, subject.Pos, subject, other), from)
-	case "fullmatch":
-		b.narrow(subject, b.Node(Checked, subject.Pos, subject, other).With(Whole), from)
-	}
-}
-
-// AssumeAmong records that subject is an item or a key of collection.
-func (b *Builder) AssumeAmong(subject, collection *Node, from uint32) {
-	b.narrow(subject, b.Node(Among, subject.Pos, subject, collection), from)
-}
-
-func (b *Builder) narrow(subject, value *Node, from uint32) {
-	if subject.Op == Name {
-		b.Assign(subject, value, from)
-	}
+	return nil
 }
 
 // Unescape returns the text of a string literal's body. An escape that it does

@@ -1,7 +1,7 @@
 // Package ir is the form that every language is lowered to: expressions, the
 // variables that they name, and the calls between them. Statements are gone.
-// What is left of control flow is the stretch of source that each assignment
-// holds for.
+// What is left of control flow is the stretch of source that each assignment,
+// and the outcome of each test, holds for.
 package ir
 
 // An Op says what a Node computes.
@@ -26,10 +26,14 @@ const (
 	Function           // the function In
 	Class              // a class or its instance: Var holds the members, Kids are the bases
 	Param              // parameter Index of In
-	Import             // the module that Text names
+	Import             // the module that Text names; one that ends in AnyKey is any that starts so
 	Results            // a Go function's results; see ResultKey
-	Checked            // Kids[0], known to match the pattern Kids[1]
-	Among              // Kids[0], known to be in the collection Kids[1]
+	And                // Kids[1] if Kids[0] is true
+	Or                 // Kids[0] if it is true, or else Kids[1]
+	Not                // whether Kids[0] is false
+	Equal              // whether Kids[0] equals Kids[1]
+	In                 // whether Kids[1] holds Kids[0]
+	TypeOf             // the name of the type of Kids[0]
 )
 
 // AnyKey stands for a key or index that is computed at run time.
@@ -51,7 +55,6 @@ const (
 	Implied                     // a Call that a library makes, such as forEach of its callback
 	Explained                   // a Call whose callbacks have Implied calls
 	Appended                    // a List added to the end of another
-	Whole                       // a Checked whose pattern had to match all of the text
 	Tagged                      // a Call written as a tagged template
 )
 
@@ -101,12 +104,20 @@ type Var struct {
 type Def struct {
 	Target *Node // the variable's name, where it is assigned
 	Value  *Node
-	// Execution cannot get to the source between From and Until without passing
-	// this Def.
+	Stretch
+	Loop *Span // the innermost loop around it
+	Adds bool  // it adds to the value and does not replace it
+}
+
+// A Stretch is the source that execution cannot get to without passing some place.
+type Stretch struct {
 	From, Until uint32
-	Handlers    *Span // exception handlers in that stretch, which can be reached without it
-	Loop        *Span // the innermost loop around it
-	Adds        bool  // it adds to the value and does not replace it
+	Handlers    *Span // exception handlers in it, which can be reached without that
+}
+
+// Holds reports whether pos is in the stretch.
+func (s Stretch) Holds(pos uint32) bool {
+	return s.From <= pos && pos < s.Until && s.Handlers.Around(pos) == nil
 }
 
 // A Span is a stretch of source, in a chain of those that enclose it.
@@ -131,6 +142,8 @@ type Func struct {
 	Outer    *Func
 	Params   []Parameter
 	Returns  []*Node
+	Leaves   []uint32 // where it returns nothing; EndOfFile if it runs to its end
+	Checks   []Check
 	Receiver *Node // the type that a Go method belongs to
 }
 
@@ -139,7 +152,7 @@ type Parameter struct {
 	Name     string
 	Value    *Node // its Param node
 	Local    *Node // the Name that it is bound to, unless it is destructured
-	Type     *Node // its declared type, in Python and Go; Scalar if that holds no free text
+	Type     *Node // its declared type; Scalar if that holds no free text
 	Rest     bool  // it collects the remaining arguments
 	Keywords bool  // it collects the remaining keyword arguments
 }
@@ -160,11 +173,24 @@ const (
 	Go
 )
 
+// A Role says whose code a File is.
+type Role uint8
+
+// The roles.
+const (
+	Own        Role = iota // the server's
+	Bundle                 // the server's and its libraries', mixed
+	Dependency             // someone else's, which the server may call
+	Test                   // what the server does not load
+)
+
 // A File is a lowered source file.
 type File struct {
 	Path     string // absolute
 	Language Language
+	Role     Role
 	Calls    []*Node
+	Imports  []string // the modules that it names, perhaps more than once
 	Exports  *Var
 	Methods  []*Func  // functions that are members of something, under their Name
 	Members  []Member // those whose value comes from elsewhere, and so may be a function

@@ -13,8 +13,8 @@ func (l *lowerer) expr(n syntax.Node) *ir.Node {
 			return l.arguments(pos)
 		}
 		return l.Name(pos, n.Text())
-	case "import":
-		return l.Text(ir.Name, pos, "import")
+	case "import", "meta_property":
+		return l.Text(ir.Name, pos, n.Text())
 	case "this":
 		if l.this == nil {
 			return l.Node(ir.Unknown, pos)
@@ -63,8 +63,8 @@ func (l *lowerer) expr(n syntax.Node) *ir.Node {
 		l.expr(n.Get("argument"))
 		return l.Node(ir.Scalar, pos)
 	case "ternary_expression":
-		ifTrue, _ := l.condition(n.Get("condition"))
-		return l.Node(ir.Either, pos, l.maybe(n.Get("consequence"), ifTrue), l.maybe(n.Get("alternative"), nil))
+		test := l.expr(n.Get("condition"))
+		return l.Node(ir.Either, pos, l.given(test, ir.True, n.Get("consequence")), l.given(test, ir.False, n.Get("alternative")))
 	case "assignment_expression":
 		value := l.expr(n.Get("right"))
 		l.bind(n.Get("left"), value, n.End(), l.Name)
@@ -100,12 +100,9 @@ func (l *lowerer) exprs(list []*ir.Node, n syntax.Node) []*ir.Node {
 	return list
 }
 
-// maybe lowers an operand that is only evaluated if the given tests hold.
-func (l *lowerer) maybe(n syntax.Node, given []*ir.Node) (value *ir.Node) {
-	l.Branch(n.End(), func() {
-		l.assume(given, n.Start())
-		value = l.expr(n)
-	})
+// given lowers an operand that is only evaluated on one outcome of a test.
+func (l *lowerer) given(test *ir.Node, outcome ir.Outcome, n syntax.Node) (value *ir.Node) {
+	l.Given(test, outcome, n.Start(), n.End(), func() { value = l.expr(n) })
 	return value
 }
 
@@ -135,21 +132,20 @@ func (l *lowerer) text(n syntax.Node) *ir.Node {
 
 func (l *lowerer) binary(n syntax.Node) *ir.Node {
 	left := l.expr(n.Get("left"))
-	switch n.Get("operator").Kind() {
+	operator, right := n.Get("operator").Kind(), n.Get("right")
+	switch operator {
 	case "+":
-		return l.Concat(left, l.expr(n.Get("right")))
+		return l.Concat(left, l.expr(right))
 	case "||", "??":
-		return l.Node(ir.Either, n.Start(), left, l.maybe(n.Get("right"), nil))
+		return l.Node(ir.Or, n.Start(), left, l.given(left, ir.False, right))
 	case "&&":
-		// The left operand is the result only when it is empty.
-		return l.Node(ir.Either, n.Start(), l.maybe(n.Get("right"), []*ir.Node{left}))
+		return l.Node(ir.And, n.Start(), left, l.given(left, ir.True, right))
 	}
-	l.expr(n.Get("right"))
-	return l.Node(ir.Scalar, n.Start())
+	return l.Compare(left, operator, l.expr(right))
 }
 
 func (l *lowerer) unary(n syntax.Node) *ir.Node {
-	l.expr(n.Get("argument"))
+	operand := l.expr(n.Get("argument"))
 	switch n.Text() { // how minifiers write constants
 	case "!0":
 		return l.Text(ir.Scalar, n.Start(), "true")
@@ -157,6 +153,12 @@ func (l *lowerer) unary(n syntax.Node) *ir.Node {
 		return l.Text(ir.Scalar, n.Start(), "false")
 	case "void 0":
 		return l.Text(ir.Scalar, n.Start(), "undefined")
+	}
+	switch n.Get("operator").Kind() {
+	case "!":
+		return l.Not(n.Start(), operand)
+	case "typeof":
+		return l.Node(ir.TypeOf, n.Start(), operand)
 	}
 	return l.Node(ir.Scalar, n.Start())
 }

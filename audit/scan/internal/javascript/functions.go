@@ -1,6 +1,8 @@
 package javascript
 
 import (
+	"strings"
+
 	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
 	"github.com/spawnguard/spawnguard/audit/scan/internal/syntax"
 )
@@ -25,6 +27,7 @@ func (l *lowerer) function(n syntax.Node, this *ir.Var) *ir.Node {
 			switch {
 			case child.Kind() == "statement_block" || child.Kind() == "ERROR":
 				l.statements(child)
+				l.End(exitOf(child))
 			case child.Role() == "body":
 				l.Return(l.expr(child))
 			}
@@ -51,6 +54,9 @@ func (l *lowerer) parameter(n syntax.Node) {
 	parameter := ir.Parameter{Rest: pattern.Kind() == "rest_pattern"}
 	if pattern.Kind() == "identifier" {
 		parameter.Name, parameter.Local = pattern.Text(), l.Declare(pattern.Start(), pattern.Text())
+	}
+	if declared := strings.TrimLeft(n.Get("type").Text(), ": "); declared == "number" || declared == "boolean" {
+		parameter.Type = l.Node(ir.Scalar, n.Start())
 	}
 	value := l.Param(n.Start(), parameter)
 	if fallback.Exists() {

@@ -100,15 +100,12 @@ func (l *lowerer) loaded(pos uint32, callee *ir.Node, args []*ir.Node) *ir.Node 
 	if first.Op == ir.Import && callee.Op == ir.Name && (len(args) == 1 || args[1].Op == ir.Scalar) && isInteropHelper(callee.Text) {
 		return l.Node(ir.Either, pos, first, l.Node(ir.Record, pos, l.Entry(pos, "default", first)))
 	}
-	if first.Op != ir.String {
-		return nil
-	}
 	switch callee.Text {
 	case "import", "require", "__require", "getBuiltinModule":
-		return l.Import(pos, first.Text)
+		return l.ImportNamed(pos, first, "/")
 	}
 	// A minifier renames require, but not what it is given.
-	if len(args) == 1 && callee.Op != ir.Field && (strings.HasPrefix(first.Text, "node:") || first.Text == "child_process") {
+	if len(args) == 1 && first.Op == ir.String && callee.Op != ir.Field && (strings.HasPrefix(first.Text, "node:") || first.Text == "child_process") {
 		return l.Import(pos, first.Text)
 	}
 	return nil

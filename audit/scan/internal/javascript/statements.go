@@ -38,7 +38,11 @@ func (l *lowerer) branch(n syntax.Node) {
 func (l *lowerer) statement(n syntax.Node) {
 	switch n.Kind() {
 	case "":
-	case "expression_statement", "else_clause", "finally_clause", "throw_statement":
+	case "expression_statement":
+		for child := range n.Children {
+			l.Discard(l.expr(child), n.End())
+		}
+	case "else_clause", "finally_clause", "throw_statement":
 		l.statements(n)
 	case "statement_block", "switch_body":
 		l.Scope(func() { l.statements(n) })
@@ -59,6 +63,8 @@ func (l *lowerer) statement(n syntax.Node) {
 	case "return_statement":
 		if value := n.First(); value.Exists() {
 			l.Return(l.expr(value))
+		} else {
+			l.Leave(n.Start())
 		}
 	case "if_statement":
 		l.ifStatement(n)
@@ -171,62 +177,33 @@ func (l *lowerer) bindArray(pattern syntax.Node, value *ir.Node, from uint32, na
 }
 
 func (l *lowerer) ifStatement(n syntax.Node) {
-	ifTrue, ifFalse := l.condition(n.Get("condition"))
-	then := n.Get("consequence")
-	l.Branch(then.End(), func() {
-		l.assume(ifTrue, then.Start())
-		l.statement(then)
-	})
-	if leaves(then) {
-		l.assume(ifFalse, then.End())
-	}
+	test, then := l.expr(n.Get("condition")), n.Get("consequence")
+	l.Given(test, ir.True, then.Start(), then.End(), func() { l.statement(then) })
+	otherwise := ir.GoesOn
 	for child := range n.Children {
-		if child.Role() == "alternative" || child.Kind() == "ERROR" {
+		if child.Role() == "alternative" {
+			l.Given(test, ir.False, child.Start(), child.End(), func() { l.statement(child) })
+			otherwise = exitOf(child.Last())
+		} else if child.Kind() == "ERROR" {
 			l.branch(child)
 		}
 	}
+	l.After(test, exitOf(then), otherwise, n.End())
 }
 
-func (l *lowerer) assume(tests []*ir.Node, from uint32) {
-	for _, test := range tests {
-		l.Assume(test, from)
-	}
-}
-
-// condition lowers a test, and returns the parts of it that are known to hold
-// when it is true and when it is false.
-func (l *lowerer) condition(n syntax.Node) (ifTrue, ifFalse []*ir.Node) {
-	operator := n.Get("operator").Kind()
-	switch {
-	case n.Kind() == "parenthesized_expression" && n.First() == n.Last():
-		return l.condition(n.First())
-	case operator == "!":
-		ifFalse, ifTrue = l.condition(n.Get("argument"))
-		return ifTrue, ifFalse
-	case operator == "&&" || operator == "||":
-		ifTrue, ifFalse = l.condition(n.Get("left"))
-		l.Branch(n.End(), func() {
-			rightTrue, rightFalse := l.condition(n.Get("right"))
-			if operator == "&&" {
-				ifTrue, ifFalse = append(ifTrue, rightTrue...), nil
-			} else {
-				ifTrue, ifFalse = nil, append(ifFalse, rightFalse...)
-			}
-		})
-		return ifTrue, ifFalse
-	}
-	if test := l.expr(n); test.Op == ir.Call {
-		return []*ir.Node{test}, nil
-	}
-	return nil, nil
-}
-
-// leaves reports whether execution never goes on to what follows a statement.
-func leaves(n syntax.Node) bool {
+func exitOf(n syntax.Node) ir.Exit {
 	if n.Kind() == "statement_block" {
 		n = n.Last()
 	}
-	return n.Kind() == "return_statement" || n.Kind() == "throw_statement" || n.Kind() == "continue_statement"
+	switch n.Kind() {
+	case "continue_statement":
+		return ir.Continues
+	case "return_statement":
+		return ir.Returns
+	case "throw_statement":
+		return ir.Throws
+	}
+	return ir.GoesOn
 }
 
 func (l *lowerer) forIn(n syntax.Node) {
@@ -250,7 +227,7 @@ func (l *lowerer) forIn(n syntax.Node) {
 
 func (l *lowerer) try(n syntax.Node) {
 	handler, finalizer := n.Get("handler"), n.Get("finalizer")
-	if leaves(handler.Get("body")) && !finalizer.Exists() {
+	if exitOf(handler.Get("body")) != ir.GoesOn && !finalizer.Exists() {
 		l.Attempt(handler.Start(), handler.End(), func() { l.statement(n.Get("body")) })
 	} else {
 		l.branch(n.Get("body"))

@@ -38,9 +38,7 @@ func (l *lowerer) builtin(call *ir.Node, end uint32) *ir.Node {
 	case "partial":
 		return l.Partial(args[0], args[1:])
 	case "__import__", "import_module":
-		if args[0].Op == ir.String {
-			return l.Import(call.Pos, args[0].Text)
-		}
+		return l.ImportNamed(call.Pos, args[0], ".")
 	case "getattr":
 		if len(args) > 1 {
 			return l.Node(ir.Either, call.Pos, append([]*ir.Node{l.Index(args[0], args[1])}, args[2:]...)...)

@@ -1,6 +1,7 @@
 package python
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,18 +39,23 @@ func (l *lowerer) expr(n syntax.Node) *ir.Node {
 	case "boolean_operator":
 		left := l.expr(n.Get("left"))
 		if n.Get("operator").Kind() == "and" {
-			return l.Node(ir.Either, pos, l.maybe(n.Get("right")))
+			return l.Node(ir.And, pos, left, l.given(left, ir.True, n.Get("right")))
 		}
-		return l.Node(ir.Either, pos, left, l.maybe(n.Get("right")))
+		return l.Node(ir.Or, pos, left, l.given(left, ir.False, n.Get("right")))
 	case "conditional_expression":
-		either := l.Node(ir.Either, pos)
-		for part := range n.Children {
-			if value := l.maybe(part); part == n.First() || part == n.Last() {
-				either.Kids = append(either.Kids, value)
-			}
+		if parts := slices.Collect(n.Children); len(parts) == 3 {
+			test := l.expr(parts[1])
+			return l.Node(ir.Either, pos, l.given(test, ir.True, parts[0]), l.given(test, ir.False, parts[2]))
 		}
-		return either
-	case "not_operator", "unary_operator", "comparison_operator":
+		return l.Node(ir.Either, pos, l.exprs(nil, n)...)
+	case "not_operator":
+		return l.Not(pos, l.expr(n.Get("argument")))
+	case "comparison_operator":
+		if parts := slices.Collect(n.Children); len(parts) == 3 {
+			return l.Compare(l.expr(parts[0]), parts[1].Kind(), l.expr(parts[2]))
+		}
+		fallthrough
+	case "unary_operator":
 		l.statements(n)
 		return l.Node(ir.Scalar, pos)
 	case "assignment", "named_expression", "as_pattern":
@@ -94,9 +100,9 @@ func (l *lowerer) exprs(list []*ir.Node, n syntax.Node) []*ir.Node {
 	return list
 }
 
-// maybe lowers an operand that may not be evaluated.
-func (l *lowerer) maybe(n syntax.Node) (value *ir.Node) {
-	l.Branch(n.End(), func() { value = l.expr(n) })
+// given lowers an operand that is only evaluated on one outcome of a test.
+func (l *lowerer) given(test *ir.Node, outcome ir.Outcome, n syntax.Node) (value *ir.Node) {
+	l.Given(test, outcome, n.Start(), n.End(), func() { value = l.expr(n) })
 	return value
 }
 

@@ -77,6 +77,7 @@ func (l *lowerer) function(n syntax.Node, takesSelf bool) *ir.Node {
 				l.statement(child)
 			}
 		}
+		l.End(exitOf(n.Get("body")))
 	})
 	l.frame = outer
 	return fn
@@ -97,7 +98,7 @@ func (l *lowerer) annotation(n syntax.Node) *ir.Node {
 	if holdsNoText(n) {
 		return l.Node(ir.Scalar, n.Start())
 	}
-	if n.First().Kind() == "identifier" {
+	if kind := n.First().Kind(); kind == "identifier" || kind == "attribute" {
 		return l.expr(n.First())
 	}
 	return nil

@@ -36,7 +36,11 @@ func (l *lowerer) statements(n syntax.Node) {
 func (l *lowerer) statement(n syntax.Node) {
 	switch n.Kind() {
 	case "":
-	case "block", "expression_statement", "finally_clause", "with_statement", "with_clause", "ERROR":
+	case "expression_statement":
+		for child := range n.Children {
+			l.Discard(l.expr(child), n.End())
+		}
+	case "block", "finally_clause", "with_statement", "with_clause", "ERROR":
 		l.statements(n)
 	case "else_clause", "except_clause":
 		l.Branch(n.End(), func() { l.statements(n) })
@@ -53,14 +57,15 @@ func (l *lowerer) statement(n syntax.Node) {
 	case "return_statement":
 		if value := n.First(); value.Exists() {
 			l.Return(l.expr(value))
+		} else {
+			l.Leave(n.Start())
 		}
 	case "if_statement":
 		l.ifStatement(n)
 	case "elif_clause":
 		l.Branch(n.End(), func() { l.ifStatement(n) })
 	case "assert_statement":
-		ifTrue, _ := l.condition(n.First())
-		l.assume(ifTrue, n.End())
+		l.Assume(l.expr(n.First()), ir.True, n.End(), ir.Throws)
 	case "for_statement":
 		item := l.itemOf(n.Get("right"))
 		l.Loop(n.Get("right").End(), n.End(), func() {
@@ -122,73 +127,31 @@ func (l *lowerer) bind(pattern syntax.Node, value *ir.Node, from uint32, name fu
 	}
 }
 
-// A test is something known about a variable: a call that came out true, or
-// that subject is in collection.
-type test struct{ call, subject, collection *ir.Node }
-
-func (l *lowerer) assume(tests []test, from uint32) {
-	for _, t := range tests {
-		if t.call != nil {
-			l.Assume(t.call, from)
-		} else {
-			l.AssumeAmong(t.subject, t.collection, from)
-		}
-	}
-}
-
-// condition lowers a test, and returns what is known when it is true and when
-// it is false.
-func (l *lowerer) condition(n syntax.Node) (ifTrue, ifFalse []test) {
-	switch n.Kind() {
-	case "parenthesized_expression":
-		return l.condition(n.First())
-	case "not_operator":
-		ifFalse, ifTrue = l.condition(n.Get("argument"))
-		return ifTrue, ifFalse
-	case "boolean_operator":
-		leftTrue, leftFalse := l.condition(n.Get("left"))
-		l.Branch(n.End(), func() { ifTrue, ifFalse = l.condition(n.Get("right")) })
-		if n.Get("operator").Kind() == "and" {
-			return append(leftTrue, ifTrue...), nil
-		}
-		return nil, append(leftFalse, ifFalse...)
-	case "comparison_operator":
-		switch operator := n.Get("operators").Kind(); operator {
-		case "in", "not in":
-			among := []test{{subject: l.expr(n.First()), collection: l.expr(n.Last())}}
-			if operator == "in" {
-				return among, nil
-			}
-			return nil, among
-		}
-	}
-	if value := l.expr(n); value.Op == ir.Call {
-		return []test{{call: value}}, nil
-	}
-	return nil, nil
-}
-
 func (l *lowerer) ifStatement(n syntax.Node) {
-	ifTrue, ifFalse := l.condition(n.Get("condition"))
-	then := n.Get("consequence")
-	l.Branch(then.End(), func() {
-		l.assume(ifTrue, then.Start())
-		l.statement(then)
-	})
-	if leaves(then) {
-		l.assume(ifFalse, then.End())
-	}
+	test, then := l.expr(n.Get("condition")), n.Get("consequence")
+	l.Given(test, ir.True, then.Start(), then.End(), func() { l.statement(then) })
+	otherwise := ir.GoesOn
 	for child := range n.Children {
 		if child.Role() == "alternative" || child.Kind() == "ERROR" {
-			l.statement(child)
+			l.Given(test, ir.False, child.Start(), child.End(), func() { l.statement(child) })
 		}
 	}
+	if first := n.Get("alternative"); first.Kind() == "else_clause" {
+		otherwise = exitOf(first.Get("body"))
+	}
+	l.After(test, exitOf(then), otherwise, n.End())
 }
 
-// leaves reports whether execution never goes on to what follows a block.
-func leaves(block syntax.Node) bool {
-	kind := block.Last().Kind()
-	return kind == "return_statement" || kind == "raise_statement" || kind == "continue_statement"
+func exitOf(block syntax.Node) ir.Exit {
+	switch block.Last().Kind() {
+	case "continue_statement":
+		return ir.Continues
+	case "return_statement":
+		return ir.Returns
+	case "raise_statement":
+		return ir.Throws
+	}
+	return ir.GoesOn
 }
 
 func (l *lowerer) try(n syntax.Node) {
@@ -197,7 +160,7 @@ func (l *lowerer) try(n syntax.Node) {
 	for clause := range n.Children {
 		switch clause.Kind() {
 		case "except_clause":
-			handlersEnd, handlersLeave = clause.End(), handlersLeave && leaves(clause.Last())
+			handlersEnd, handlersLeave = clause.End(), handlersLeave && exitOf(clause.Last()) != ir.GoesOn
 		case "finally_clause":
 			handlersLeave = false
 		}

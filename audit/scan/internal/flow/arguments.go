@@ -1,0 +1,101 @@
+package flow
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
+	"github.com/spawnguard/spawnguard/audit/scan/report"
+)
+
+// maxLookBack bounds the words that are read to find the program of an argument.
+const maxLookBack = 256
+
+// injectedOptions reports the tool's arguments that a program may take for options.
+func (j *judgement) injectedOptions(line []*word) {
+	if !j.hasTools {
+		return
+	}
+	for _, w := range line {
+		var program string
+		var options *optionSet
+		g := identity
+		j.ask(func() {
+			if program, options = j.programBefore(w); options != nil {
+				g = j.exposureOf(w, options)
+			}
+		})
+		if g == identity {
+			continue
+		}
+		example, _, _ := strings.Cut(options.dangerous, " ")
+		for _, o := range fromTools(j.unsafe(g, placed([]*word{w})...)) {
+			j.add(report.ArgumentInjection, o).Note = fmt.Sprintf("%s takes options such as %s.", program, example)
+		}
+	}
+}
+
+// programBefore returns the program that reads a word, unless -- has ended its options.
+func (t *tracer) programBefore(w *word) (program string, options *optionSet) {
+	var earlier []*word
+	for w = w.before; w != nil && len(earlier) < maxLookBack; w = w.before {
+		if texts := t.spellings(w); slices.Contains(texts, "--") || slices.Contains(texts, "--end-of-options") {
+			return "", nil
+		}
+		earlier = append(earlier, w)
+	}
+	for _, first := range slices.Backward(earlier) {
+		texts := t.spellings(first)
+		for _, spelled := range texts {
+			if program = programName(spelled); optionsOf(program) != nil {
+				return program, optionsOf(program)
+			}
+		}
+		if !all(texts, func(text string) bool { return lists("sudo env nice xcrun", programName(text)) }) {
+			break
+		}
+	}
+	return "", nil
+}
+
+// exposureOf returns the goal for which a word has to be traced, or identity if it
+// is the value of a harmless option.
+func (t *tracer) exposureOf(w *word, options *optionSet) goal {
+	previous := t.spellings(w.before)
+	// A short option means something else after a subcommand: git -c, git switch -c.
+	beforeSubcommand := w.before.before == nil || w.before.before.before == nil || !lists(options.names, "git")
+	isDangerous := func(option string) bool {
+		return lists(options.dangerous, option) && (len(option) > 2 || beforeSubcommand)
+	}
+	takesValue := func(option string) bool {
+		return lists(options.valued, option) || lists(options.dangerous, option) || w.paired && strings.HasPrefix(option, "-")
+	}
+	switch {
+	case slices.ContainsFunc(previous, isDangerous):
+		return text
+	case w.node.Op == ir.Concat && strings.Contains(w.node.Kids[0].Text, "=") && isDangerous(strings.Split(w.node.Kids[0].Text, "=")[0]):
+		return text
+	case !w.many && all(previous, takesValue), w.vetted:
+		return identity
+	}
+	return optionText
+}
+
+// libraryLine returns the command line that a method of git's or sh's wrappers runs.
+func (j *judgement) libraryLine() []*word {
+	name := j.target.api[strings.LastIndexByte(j.target.api, '.')+1:]
+	line := []*ir.Node{literal(name, j.call)}
+	if j.form == gitMethod {
+		if line = []*ir.Node{literal("git", j.call), line[0]}; name == "raw" {
+			line = line[:1]
+		}
+	}
+	for _, arg := range positional(j.call.Args()) {
+		// Each takes both lists and single words. An object holds options by name.
+		if !slices.ContainsFunc(j.what(arg, j.start), func(o origin) bool { return o.is(ir.Record) || o.is(ir.Function) }) {
+			line = append(line, node(ir.Spread, arg, arg))
+		}
+	}
+	return j.wordsOf(node(ir.List, j.call, line...), j.start, nil)
+}

@@ -1,0 +1,108 @@
+package flow
+
+import (
+	"slices"
+
+	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
+)
+
+// Whether a function has callers that are out of sight. The evidence never depends
+// on the callers that are in sight, so adding one cannot hide a flaw.
+
+// A handover is a value that may be a function, in the arguments of a call.
+type handover struct{ value, call *ir.Node }
+
+func (t *tracer) isExposed(fn *ir.Func) bool {
+	if known, ok := t.exposed.Load(fn); ok {
+		return known.(bool)
+	}
+	inner := t.newTracer()
+	exposed := slices.ContainsFunc(t.handovers()[fn.Name], func(h handover) bool {
+		inner.restart(sideSteps)
+		if !slices.ContainsFunc(inner.trace(callee, h.value, state{}), func(o origin) bool { return o.is(ir.Function) && o.node.In == fn }) {
+			return false
+		}
+		receiver := link{call: h.call, open: true}
+		inner.link(&receiver)
+		return len(receiver.funcs) == 0
+	})
+	t.exposed.Store(fn, exposed)
+	return exposed
+}
+
+// mayBeHandler reports whether a function could be one of the handlers that were not found.
+func (t *tracer) mayBeHandler(fn *ir.Func) bool {
+	u := t.units[fn.File]
+	returnsResult := slices.ContainsFunc(fn.Returns, func(result *ir.Node) bool { return memberWritten(result, "content").Op == ir.List })
+	return (u.hidesTools || !u.hasTools && (u.usesMCP || returnsResult)) && isExported(fn)
+}
+
+func isExported(fn *ir.Func) (exported bool) {
+	search := func(defs []*ir.Def) {
+		for _, def := range defs {
+			valuesIn(def.Value, maxNesting, func(value *ir.Node) { exported = exported || value.Op == ir.Function && value.In == fn })
+		}
+	}
+	search(fn.File.Exports.Defs)
+	for _, defs := range fn.File.Exports.Fields {
+		search(defs)
+	}
+	return exported
+}
+
+// findHandovers lists, by name, what calls are given that may be a function.
+func findHandovers(files []*ir.File) map[string][]handover {
+	found := map[string][]handover{}
+	for _, file := range files {
+		for _, call := range file.Calls {
+			if call.Is(ir.Explained) && !call.Is(ir.Implied) || keepsToItself(call.Kids[0]) {
+				continue
+			}
+			for _, arg := range call.Args() {
+				valuesIn(arg, maxNesting, func(value *ir.Node) {
+					name := value.Text
+					if value.Op == ir.Function {
+						name = value.In.Name
+					}
+					if name != "" && name != ir.AnyKey {
+						found[name] = append(found[name], handover{value, call})
+					}
+				})
+			}
+		}
+	}
+	return found
+}
+
+// keepsToItself reports whether a library function or decorator is known never to
+// call what it is given with arguments of its own.
+func keepsToItself(function *ir.Node) bool {
+	if function.Op == ir.Call {
+		function = function.Kids[0]
+	}
+	switch function.Text {
+	case "promisify", "freeze", "assign", "defineProperty", "__export", "bind", "call", "apply", "partial",
+		"staticmethod", "classmethod", "property", "cache", "lru_cache", "wraps", "contextmanager", "asynccontextmanager", "abstractmethod", "override":
+		return true
+	}
+	return false
+}
+
+const maxNesting = 5
+
+// valuesIn yields the functions that n holds as it is written, and the members that it reads.
+func valuesIn(n *ir.Node, depth int, yield func(*ir.Node)) {
+	switch {
+	case n.Op == ir.Function, n.Op == ir.Field, n.Op == ir.Name && n.Var == nil:
+		yield(n)
+	case depth == 0:
+	case n.Op == ir.Name && len(n.Var.Defs) > 0:
+		valuesIn(n.Var.Defs[0].Value, depth-1, yield)
+	case n.Op == ir.Entry:
+		valuesIn(n.Kids[0], depth, yield)
+	case n.Op == ir.Record, n.Op == ir.List, n.Op == ir.Either, n.Op == ir.Spread:
+		for _, kid := range n.Kids[:min(len(n.Kids), maxGuesses)] {
+			valuesIn(kid, depth-1, yield)
+		}
+	}
+}
