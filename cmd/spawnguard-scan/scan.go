@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -19,8 +20,8 @@ import (
 
 type scanFlags struct {
 	scan.Options
-	floor, format, output, maxFileSize string
-	absolute                           bool
+	floor, format, output, maxFileSize, baseline string
+	absolute, allowEmpty                         bool
 }
 
 func newScanCommand(status *int) *cobra.Command {
@@ -32,9 +33,10 @@ func newScanCommand(status *int) *cobra.Command {
 an MCP tool's argument can reach it. The paths are scanned as one project.
 
 The exit status is 1 if there are findings; otherwise 2 if a file could not be
-scanned or a flag is wrong; otherwise 0.`,
+scanned, no file was scanned or a flag is wrong; otherwise 0.`,
 		Example: `  spawnguard-scan scan src
   spawnguard-scan scan --all --reachable-only node_modules/some-mcp-server
+  spawnguard-scan scan . --baseline scan-baseline.json
   spawnguard-scan scan . --severity-floor high --format sarif --output scan.sarif`,
 		RunE: func(command *cobra.Command, paths []string) error {
 			result, err := flags.run(command, paths)
@@ -43,6 +45,8 @@ scanned or a flag is wrong; otherwise 0.`,
 				*status = statusFindings
 			case len(result.Errors) > 0:
 				*status = statusErrors
+			case err == nil && result.Summary.FilesScanned == 0 && !flags.allowEmpty:
+				return fmt.Errorf("no file was scanned: %s. If that is expected, add --allow-empty", flags.whyEmpty(result))
 			}
 			return err
 		},
@@ -54,11 +58,49 @@ scanned or a flag is wrong; otherwise 0.`,
 	set.StringVar(&flags.output, "output", "", "write the report to `FILE`")
 	set.StringArrayVar(&flags.Ignore, "ignore", nil, "leave out what matches each `GLOB` up to the next flag")
 	set.StringVar(&flags.IgnoreFile, "ignore-file", "", "leave out what `FILE` lists, written as in .gitignore")
-	set.BoolVar(&flags.All, "all", false, "include dist, build and node_modules")
+	set.BoolVar(&flags.All, "all", false, "include node_modules, and dist and build even beside their source")
 	set.StringVar(&flags.maxFileSize, "max-file-size", "2M", "skip files larger than `SIZE`")
 	set.BoolVar(&flags.NoPragmas, "no-pragmas", false, "disregard shellguard:ignore comments, as for source that you do not trust")
 	set.BoolVar(&flags.absolute, "absolute-paths", false, "report absolute paths, not ones relative to the working directory")
+	set.StringVar(&flags.baseline, "baseline", "", "leave out the findings that `FILE`, an earlier JSON report, has")
+	set.BoolVar(&flags.allowEmpty, "allow-empty", false, "succeed even if there is no file to scan")
 	return command
+}
+
+func (f *scanFlags) whyEmpty(result report.Result) string {
+	if len(result.Skipped) > 0 {
+		return fmt.Sprintf("%s was skipped, as %s", result.Skipped[0].File, result.Skipped[0].Message)
+	}
+	leftOut := "dot entries"
+	if !f.All {
+		leftOut += " and node_modules (which --all includes)"
+	}
+	if len(f.Ignore) > 0 || f.IgnoreFile != "" {
+		leftOut = "what you ignore, " + leftOut
+	}
+	return "there is no JavaScript, TypeScript, Python or Go outside " + leftOut
+}
+
+func (f *scanFlags) readBaseline() (baseline report.Result, err error) {
+	if f.baseline == "" {
+		return baseline, nil
+	}
+	file, err := os.Open(f.baseline)
+	if err == nil {
+		defer func() { _ = file.Close() }()
+		baseline, err = report.Read(file)
+	}
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathError.Err
+	}
+	if err != nil {
+		return baseline, fmt.Errorf("baseline %s: %w; to write one, scan with --format json --output FILE and without --baseline", f.baseline, err)
+	}
+	read, _ := file.Stat()
+	if written, err := os.Stat(f.output); err == nil && os.SameFile(read, written) {
+		return baseline, errors.New("--output would replace the baseline with just the new findings; to renew it, leave out --baseline")
+	}
+	return baseline, nil
 }
 
 func (f *scanFlags) run(command *cobra.Command, paths []string) (result report.Result, err error) {
@@ -81,6 +123,10 @@ func (f *scanFlags) run(command *cobra.Command, paths []string) (result report.R
 			return result, err
 		}
 	}
+	baseline, err := f.readBaseline()
+	if err != nil {
+		return result, err
+	}
 	progress := startProgress(os.Stderr)
 	f.Progress, f.Listed = progress.update, putOffCollection()
 	result, err = scan.Scan(command.Context(), paths, f.Options)
@@ -88,7 +134,7 @@ func (f *scanFlags) run(command *cobra.Command, paths []string) (result report.R
 	if err != nil {
 		return result, err
 	}
-	if f.output == "" {
+	if result = result.Without(baseline); f.output == "" {
 		return result, report.Write(os.Stdout, result, format)
 	}
 	var rendered bytes.Buffer

@@ -25,6 +25,9 @@ func writeMarkdown(out *strings.Builder, result Result) {
 		if len(f.Path) > 0 {
 			out.WriteString("\n")
 		}
+		if f.Note != "" {
+			fmt.Fprintf(out, "Note: %s\n\n", prose(f.Note))
+		}
 		fmt.Fprintf(out, "Fix: %s\n", prose(f.SuggestedFix))
 	}
 	writeProblems(out, "Skipped", result.Skipped)

@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -39,7 +40,12 @@ type Result struct {
 	Summary  Summary   `json:"summary"`
 	Errors   []Problem `json:"errors"`
 	Skipped  []Problem `json:"skipped,omitempty"`
+	// Version is that of this format. Zero stands for 1.
+	Version int `json:"version,omitempty"`
 }
+
+// formatVersion changes when an older program would misread a Result.
+const formatVersion = 1
 
 // A Location is a place in a source file.
 type Location struct {
@@ -77,6 +83,8 @@ type Summary struct {
 	FilesSkipped int     `json:"filesSkipped"`
 	BySeverity   Counts  `json:"bySeverity"`
 	DurationMs   float64 `json:"durationMs"`
+	// InBaseline counts the findings that are left out because a baseline has them.
+	InBaseline int `json:"inBaseline,omitempty"`
 }
 
 // Counts are numbers of findings.
@@ -138,6 +146,7 @@ func Write(w io.Writer, result Result, format Format) error {
 	case Markdown:
 		writeMarkdown(&out, result)
 	case JSON:
+		result.Version = cmp.Or(result.Version, formatVersion)
 		result.Findings = append([]Finding{}, result.Findings...)
 		result.Errors = append([]Problem{}, result.Errors...)
 		return writeJSON(w, result)
@@ -183,8 +192,12 @@ func counted(n int, noun string) string {
 // headline sums a result up in a sentence.
 func headline(result Result) string {
 	files := counted(result.Summary.FilesScanned, "file")
+	known := ""
+	if result.Summary.InBaseline > 0 {
+		known = fmt.Sprintf(" Left out: %d in the baseline.", result.Summary.InBaseline)
+	}
 	if len(result.Findings) == 0 {
-		return "No findings in " + files + "."
+		return "No findings in " + files + "." + known
 	}
 	reachable := 0
 	for _, finding := range result.Findings {
@@ -194,5 +207,5 @@ func headline(result Result) string {
 	}
 	counts := Count(result.Findings)
 	return fmt.Sprintf("%s in %s: %d critical, %d high, %d medium, %d low; %d reachable from a tool's arguments.",
-		counted(len(result.Findings), "finding"), files, counts.Critical, counts.High, counts.Medium, counts.Low, reachable)
+		counted(len(result.Findings), "finding"), files, counts.Critical, counts.High, counts.Medium, counts.Low, reachable) + known
 }

@@ -21,7 +21,7 @@ func sample() report.Result {
 			Snippet: "\t\t'世界'; run(x);", SuggestedFix: "Do not.", Reachable: true, Sink: &sink,
 			Path: []report.Step{{Location: report.Location{File: "src/a.js", Line: 5}, Message: "x comes from the tool call"}, {Location: sink, Message: "reaches exec"}},
 		}, {
-			ID: report.MissingTimeout, Severity: report.Low, Location: sink, Snippet: "  exec(c)", SuggestedFix: "Set timeout.",
+			ID: report.MissingTimeout, Severity: report.Low, Location: sink, Snippet: "  exec(c)", SuggestedFix: "Set timeout.", Note: "Why.",
 		}},
 		Summary: report.Summary{FilesScanned: 2},
 		Errors:  []report.Problem{{File: "b.js", Message: "syntax error"}},
@@ -62,6 +62,7 @@ func TestText(t *testing.T) {
 src/run.js:2:3: LOW The child process may run for ever [missing_timeout]
     2 | exec(c)
       | ^
+  note: Why.
   fix: Set timeout.
 
 c.js: skipped: too large
@@ -89,6 +90,17 @@ func TestSARIF(t *testing.T) {
 	}
 }
 
+func TestSARIFRules(t *testing.T) {
+	demoted := sample()
+	demoted.Findings[0].Severity = report.Medium
+	for score, result := range map[string]report.Result{"9.5": sample(), "5.5": demoted} {
+		rule := validSARIF(t, result).Tool.Driver.Rules[0]
+		if got := rule.Properties.Properties["security-severity"]; got != score || !strings.Contains(*rule.Help.Text, "without a shell") {
+			t.Errorf("score %v, want %s; help %q", got, score, *rule.Help.Text)
+		}
+	}
+}
+
 func TestFingerprints(t *testing.T) {
 	moved := sample()
 	moved.Findings[0].Line, moved.Findings[0].Column, moved.Findings[0].Snippet = 90, 7, "'世界';  run(x);"
@@ -109,10 +121,10 @@ func TestSourceTextStaysText(t *testing.T) {
 	place := report.Location{File: hostile, Line: -1, Column: 1 << 40}
 	result := report.Result{
 		Findings: []report.Finding{{
-			ID: hostile, Severity: hostile, Location: place, Snippet: hostile, SuggestedFix: hostile,
+			ID: hostile, Severity: hostile, Location: place, Snippet: hostile, SuggestedFix: hostile, Note: hostile,
 			Reachable: true, Path: []report.Step{{Location: place, Message: hostile}},
 		}},
-		Errors: []report.Problem{{File: hostile, Message: hostile}},
+		Errors: []report.Problem{{File: hostile, Message: hostile}}, Version: 1,
 	}
 	for _, format := range []report.Format{report.Text, report.Markdown, report.JSON, report.SARIF} {
 		got := written(t, result, format)

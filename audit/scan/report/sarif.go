@@ -1,7 +1,6 @@
 package report
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"net/url"
 	"path"
@@ -11,9 +10,6 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/version"
 )
-
-// fingerprintName changes whenever the way to compute a fingerprint does.
-const fingerprintName = "spawnguard/v1"
 
 func toSARIF(result Result) *sarif.Report {
 	// Code scanning services match a tool's runs by this name.
@@ -29,12 +25,10 @@ func toSARIF(result Result) *sarif.Report {
 		location := sarifLocation(f.Location)
 		location.PhysicalLocation.Region.WithSnippet(sarif.NewArtifactContent().WithText(f.Snippet))
 		entry := sarif.NewRuleResult(f.ID).WithRuleIndex(ruleIndex[f.ID]).WithLevel(sarifLevel(f.Severity)).
-			WithMessage(sarifMessage(f.ID + ": " + f.SuggestedFix)).AddLocation(location).
+			WithMessage(sarifMessage(strings.TrimSpace(f.ID + ": " + f.SuggestedFix + " " + f.Note))).AddLocation(location).
 			WithProperties(sarif.NewPropertyBag().Add("severity", f.Severity).Add("reachable", f.Reachable))
 
-		// Lines come and go above a finding, and indentation changes.
-		before, after := f.shownLine()
-		hash := fmt.Sprintf("%.16x", sha256.Sum256([]byte(f.ID+"\x00"+f.File+"\x00"+strings.Join(strings.Fields(before+after), ""))))
+		hash := f.fingerprint()
 		occurrences[hash]++
 		entry.PartialFingerprints = map[string]string{fingerprintName: fmt.Sprintf("%s:%d", hash, occurrences[hash])}
 
@@ -62,16 +56,19 @@ func toSARIF(result Result) *sarif.Report {
 	return sarif.NewReport().AddRun(run.AddInvocation(invocation))
 }
 
+// sarifRule describes the rule of its worst finding. GitHub grades alerts by their
+// rule's score, so that follows the finding.
 func sarifRule(f Finding) *sarif.ReportingDescriptor {
 	rule := RuleOf(f.ID)
 	plain := func(text string) *sarif.MultiformatMessageString {
 		return sarif.NewMultiformatMessageString().WithText(text)
 	}
+	help := plain(strings.TrimSpace(rule.Summary + ". " + rule.Fix))
 	described := sarif.NewReportingDescriptor().WithID(f.ID).WithName(f.ID).
-		WithShortDescription(plain(rule.Summary)).WithFullDescription(plain(strings.TrimSpace(rule.Summary + ". " + rule.Fix)))
+		WithShortDescription(plain(rule.Summary)).WithFullDescription(help).WithHelp(help)
 	if rule.CWE != 0 {
 		described.WithHelpURI(fmt.Sprintf("https://cwe.mitre.org/data/definitions/%d.html", rule.CWE))
-		score := map[Severity]string{Critical: "9.5", High: "8.0", Medium: "5.5", Low: "2.0"}[rule.Severity]
+		score := map[Severity]string{Critical: "9.5", High: "8.0", Medium: "5.5", Low: "2.0"}[f.Severity]
 		described.WithProperties(sarif.NewPropertyBag().AddTag("security").Add("security-severity", score))
 	}
 	return described

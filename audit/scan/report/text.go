@@ -49,6 +49,9 @@ func writeText(out *strings.Builder, result Result, colored bool) {
 		for _, step := range f.Path {
 			fmt.Fprintf(out, "    %s %s\n", paint(faint, step.place()), printable.Line(step.Message))
 		}
+		if f.Note != "" {
+			fmt.Fprintf(out, "  note: %s\n", printable.Line(f.Note))
+		}
 		fmt.Fprintf(out, "  %s %s\n\n", paint(green, "fix:"), printable.Line(f.SuggestedFix))
 	}
 	for _, p := range result.Skipped {
