@@ -160,14 +160,14 @@ func TestWhatIsLeftOut(t *testing.T) {
 	}{
 		{scan.Options{}, "a.js src/a.gen.js src/keep.gen.js src/test/a.js test/a.js"},
 		{scan.Options{All: true, Ignore: []string{"**/*.gen.js", "**/test/**"}}, "a.js dist/a.js node_modules/p/a.js src/build/a.js"},
-		{scan.Options{Ignore: []string{"./src", "*.{js,ts}"}}, "test/a.js"},
+		{scan.Options{Ignore: []string{"./src", "*.{js,ts}", "dist"}}, "test/a.js"},
 		{scan.Options{IgnoreFile: filepath.Join(dir, "ignore")}, "a.js src/keep.gen.js src/test/a.js"},
 	} {
 		var got []string
 		for _, finding := range scanDir(t, dir, c.options).Findings {
 			got = append(got, finding.File)
 		}
-		if strings.Join(got, " ") != c.want {
+		if slices.Sort(got); strings.Join(got, " ") != c.want {
 			t.Errorf("%+v scanned %v, want %s", c.options, got, c.want)
 		}
 	}
@@ -175,6 +175,26 @@ func TestWhatIsLeftOut(t *testing.T) {
 		result, err := scan.Scan(t.Context(), []string{filepath.Join(dir, name)}, scan.Options{})
 		if err != nil || len(result.Findings) != 1 {
 			t.Errorf("%s, when named: %v, %v", name, brief(result), err)
+		}
+	}
+}
+
+func TestBuiltCodeIsScannedWhereItsSourceIsNot(t *testing.T) {
+	for beside, want := range map[string]bool{
+		"":                                       true,
+		"package.json index.d.ts test/a.js":      true,
+		"package.json bin/cli.js vite.config.ts": true,
+		"package.json src/a.js":                  false,
+		"package.json index.ts":                  false,
+		"package.json .gitignore lib/a.js":       false,
+		"server.py":                              false,
+	} {
+		tree := files{"dist/tools/build/a.js": "eval(x)"}
+		for name := range strings.FieldsSeq(beside) {
+			tree[name] = ""
+		}
+		if got := brief(scanFiles(t, tree)); (len(got) == 1) != want {
+			t.Errorf("beside %q: %v", beside, got)
 		}
 	}
 }

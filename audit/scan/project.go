@@ -22,6 +22,7 @@ type project struct {
 	goDirs    map[string][]*ir.File // without tests
 	goModules map[string]string     // directory by module path
 	pyDirs    map[string]bool       // directories with Python beneath them
+	installed []string              // site-packages directories
 	packages  map[string]bool       // whether a directory is the top of a package
 	imports   sync.Map              // importKey to []*ir.File
 	configs   sync.Map              // directory to *tsconfig
@@ -48,6 +49,9 @@ func newProject(sources []*source) flow.Project {
 		switch s.file.Language {
 		case ir.Python:
 			for ancestor := range ancestors(dir) {
+				if filepath.Base(ancestor) == "site-packages" && !p.pyDirs[ancestor] {
+					p.installed = append(p.installed, ancestor)
+				}
 				p.pyDirs[ancestor] = true
 			}
 		case ir.Go:
@@ -69,6 +73,7 @@ func newProject(sources []*source) flow.Project {
 	for _, files := range goPackages {
 		ir.Link(files)
 	}
+	p.assignRoles(sources)
 	return flow.Project{Files: files, Resolve: p.resolve, Unit: p.unitOf}
 }
 
@@ -97,10 +102,7 @@ func (p *project) unitOf(file *ir.File) string {
 		isPackage, known := p.packages[dir]
 		if !known {
 			isPackage = filepath.Base(filepath.Dir(dir)) == "site-packages" ||
-				slices.ContainsFunc([]string{"package.json", "go.mod", "pyproject.toml"}, func(manifest string) bool {
-					_, err := os.Stat(filepath.Join(dir, manifest))
-					return err == nil
-				})
+				slices.ContainsFunc([]string{"package.json", "go.mod", "pyproject.toml"}, func(manifest string) bool { return exists(dir, manifest) })
 			p.packages[dir] = isPackage
 		}
 		if isPackage {
@@ -122,11 +124,7 @@ func (p *project) resolve(from *ir.File, module string) []*ir.File {
 	case ir.Python:
 		files = p.python(dir, module)
 	case ir.Go:
-		for prefix := module; files == nil && prefix != "." && prefix != "/"; prefix = filepath.Dir(prefix) {
-			if root, ok := p.goModules[prefix]; ok && prefix != "std" {
-				files = p.goDirs[filepath.Join(root, strings.TrimPrefix(module, prefix))]
-			}
-		}
+		files = p.golang(dir, module)
 	}
 	p.imports.Store(key, files)
 	return files
@@ -141,12 +139,43 @@ func (p *project) first(stem string, endings ...string) []*ir.File {
 	return nil
 }
 
+func (p *project) golang(dir, module string) (files []*ir.File) {
+	for prefix := module; files == nil && prefix != "." && prefix != "/"; prefix = filepath.Dir(prefix) {
+		if root, ok := p.goModules[prefix]; ok && prefix != "std" {
+			files = p.goDirs[filepath.Join(root, strings.TrimPrefix(module, prefix))]
+		}
+	}
+	if files != nil || flow.Models(module, ir.Go) {
+		return files
+	}
+	for root := range ancestors(dir) {
+		if files := p.goDirs[filepath.Join(root, "vendor", module)]; files != nil {
+			return files
+		}
+	}
+	return nil
+}
+
+// filesIn returns what an import by a computed name may load from a directory.
+func (p *project) filesIn(dir string, language ir.Language) (files []*ir.File) {
+	for path, file := range p.files {
+		if filepath.Dir(path) == dir && file.Language == language && placeOf(dir, path) != inTests {
+			files = append(files, file)
+		}
+	}
+	slices.SortFunc(files, func(a, b *ir.File) int { return strings.Compare(a.Path, b.Path) })
+	return files
+}
+
 func (p *project) javaScript(dir, module string) []*ir.File {
 	candidates := []string{filepath.Join(dir, module)}
 	if !strings.HasPrefix(module, ".") {
 		candidates = p.tsconfigFor(dir).expand(module)
 	}
 	for _, path := range candidates {
+		if filepath.Base(path) == ir.AnyKey {
+			return p.filesIn(filepath.Dir(path), ir.JavaScript)
+		}
 		files := p.first(path, "", ".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", "/index.ts", "/index.tsx", "/index.js", "/index.mjs", "/index.cjs")
 		if extension := filepath.Ext(path); files == nil { // TypeScript imports a.ts as a.js
 			typed := strings.Replace(extension, "js", "ts", 1)
@@ -164,6 +193,9 @@ func (p *project) python(dir, module string) []*ir.File {
 	name := strings.TrimLeft(module, ".")
 	in := func(root string) []*ir.File {
 		path := filepath.Join(root, strings.ReplaceAll(name, ".", "/"))
+		if filepath.Base(path) == ir.AnyKey {
+			return p.filesIn(filepath.Dir(path), ir.Python)
+		}
 		files := p.first(path, "/__init__.py", ".py")
 		if files == nil && p.pyDirs[path] {
 			return []*ir.File{}
@@ -174,17 +206,19 @@ func (p *project) python(dir, module string) []*ir.File {
 		return in(filepath.Join(dir, strings.Repeat("../", dots-1)))
 	}
 	// The rules are about these, even where their source is being scanned.
+	isModelled := flow.Models(name, ir.Python)
 	if top, _, _ := strings.Cut(name, "."); slices.Contains([]string{"os", "subprocess", "asyncio", "shlex", "shutil", "re", "sys"}, top) {
 		return nil
 	}
+	var roots []string
 	for root := range ancestors(dir) {
-		if p.files[filepath.Join(root, "__init__.py")] != nil {
-			continue
+		if p.files[filepath.Join(root, "__init__.py")] == nil {
+			roots = append(roots, root, filepath.Join(root, "src"))
 		}
-		for _, files := range [][]*ir.File{in(root), in(filepath.Join(root, "src"))} {
-			if files != nil {
-				return files
-			}
+	}
+	for _, root := range append(roots, p.installed...) {
+		if files := in(root); files != nil && (!isModelled || !slices.Contains(p.installed, root)) {
+			return files
 		}
 	}
 	return nil

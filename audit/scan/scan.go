@@ -40,7 +40,7 @@ type Options struct {
 	Ignore []string
 	// IgnoreFile names a file that lists more, one a line.
 	IgnoreFile string
-	// All includes the directories dist, build and node_modules.
+	// All includes node_modules, and dist and build even beside their source.
 	All bool
 	// NoPragmas disregards the comments that silence findings.
 	NoPragmas bool

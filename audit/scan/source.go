@@ -28,9 +28,10 @@ const (
 
 // A source is a file to scan.
 type source struct {
-	path string // absolute
-	name string // as reported
-	size int64
+	path  string // absolute
+	name  string // as reported
+	size  int64
+	place place
 
 	text         string
 	lines        *lineIndex // made when first needed
@@ -47,6 +48,12 @@ func isSource(name string) bool {
 		return true
 	}
 	return false
+}
+
+// isDeclarations reports whether a file has TypeScript's types and no code.
+func isDeclarations(path string) bool {
+	extension := filepath.Ext(path)
+	return strings.HasSuffix(extension, "ts") && strings.HasSuffix(path, ".d"+extension)
 }
 
 func (s *source) load() {
@@ -90,7 +97,7 @@ func reason(err error) string {
 
 func (s *source) parse() error {
 	grammar, lower := syntax.JavaScript, javascript.Lower
-	switch extension := filepath.Ext(s.path); extension {
+	switch filepath.Ext(s.path) {
 	case ".go":
 		parsed := golang.Lower(s.path, s.text)
 		s.file, s.goPackage = parsed.File, parsed.Package
@@ -104,7 +111,7 @@ func (s *source) parse() error {
 	case ".tsx":
 		grammar = syntax.TSX
 	case ".ts", ".mts", ".cts":
-		if strings.HasSuffix(s.path, ".d"+extension) { // declarations hold no code
+		if isDeclarations(s.path) {
 			s.file = ir.NewBuilder(s.path, ir.JavaScript).Finish()
 			return nil
 		}

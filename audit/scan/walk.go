@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spawnguard/spawnguard/audit/scan/report"
@@ -20,8 +21,9 @@ type walker struct {
 	sources []*source
 	result  report.Result
 
-	root  string   // the path being walked, as named
-	links []string // the symbolic links met in it
+	root     string   // the path being walked, as named
+	links    []string // the symbolic links met in it
+	inOutput bool     // the walk is in a dist or build that is the package's only code
 }
 
 func (w *walker) name(path string) string {
@@ -90,7 +92,7 @@ func (w *walker) visit(ctx context.Context, path, realPath string) {
 		w.skip(path, fmt.Sprintf("its %d bytes are over the limit of %d; raise it with --max-file-size %dM", info.Size(), w.MaxFileSize, info.Size()>>20+1))
 	default:
 		w.seen[realPath] = true
-		w.sources = append(w.sources, &source{path: path, name: w.name(path), size: info.Size()})
+		w.sources = append(w.sources, &source{path: path, name: w.name(path), size: info.Size(), place: placeOf(w.root, path)})
 	}
 }
 
@@ -99,28 +101,58 @@ func (w *walker) list(ctx context.Context, dir, realDir string) {
 	if err != nil {
 		w.fail(dir, err)
 	}
+	var outputs []fs.DirEntry
+	first := len(w.sources)
 	for _, entry := range entries {
-		path, isLink := filepath.Join(dir, entry.Name()), entry.Type() == fs.ModeSymlink
-		mayBeDir := entry.IsDir() || isLink
-		if !mayBeDir && !isSource(path) || w.omits(entry.Name()) {
-			continue
+		if name := entry.Name(); (name == "dist" || name == "build") && !w.All && !w.inOutput {
+			outputs = append(outputs, entry)
+		} else {
+			w.enter(ctx, dir, realDir, entry)
 		}
-		inRoot, _ := filepath.Rel(w.root, path)
-		switch {
-		case w.ignored.matches(mayBeDir, inRoot, w.name(path), path):
-		case isLink:
-			w.links = append(w.links, path)
-		default:
-			w.visit(ctx, path, filepath.Join(realDir, entry.Name()))
+	}
+	if len(outputs) > 0 && w.lacksSource(dir, w.sources[first:]) {
+		w.inOutput = true
+		for _, entry := range outputs {
+			w.enter(ctx, dir, realDir, entry)
 		}
+		w.inOutput = false
 	}
 }
 
+func (w *walker) enter(ctx context.Context, dir, realDir string, entry fs.DirEntry) {
+	path, isLink := filepath.Join(dir, entry.Name()), entry.Type() == fs.ModeSymlink
+	mayBeDir := entry.IsDir() || isLink
+	if !mayBeDir && !isSource(path) || w.omits(entry.Name()) {
+		return
+	}
+	inRoot, _ := filepath.Rel(w.root, path)
+	switch {
+	case w.ignored.matches(mayBeDir, inRoot, w.name(path), path):
+	case isLink:
+		w.links = append(w.links, path)
+	default:
+		w.visit(ctx, path, filepath.Join(realDir, entry.Name()))
+	}
+}
+
+// lacksSource reports whether dir is a package without the code that its dist or build
+// was made from. A published one often keeps a launcher or a few scripts beside them.
+func (w *walker) lacksSource(dir string, others []*source) bool {
+	isPackage := exists(dir, "package.json")
+	isPublished := isPackage && !exists(dir, ".git") && !exists(dir, ".gitignore")
+	return (isPackage || dir == w.root) && !slices.ContainsFunc(others, func(s *source) bool {
+		isOriginal := strings.HasPrefix(s.path, filepath.Join(dir, "src")+"/") || strings.Contains(filepath.Ext(s.path), "ts")
+		return s.place == inProject && !isDeclarations(s.path) && (!isPublished || isOriginal && !strings.Contains(filepath.Base(s.path), ".config."))
+	})
+}
+
+func exists(dir, name string) bool {
+	_, err := os.Lstat(filepath.Join(dir, name))
+	return err == nil
+}
+
 func (w *walker) omits(name string) bool {
-	switch name {
-	case "node_modules", "dist", "build":
-		return !w.All
-	case ".pnpm": // where pnpm's node_modules keeps the packages
+	if name == "node_modules" || name == ".pnpm" { // where pnpm's node_modules keeps the packages
 		return !w.All
 	}
 	return name == "coverage" || strings.HasPrefix(name, ".")

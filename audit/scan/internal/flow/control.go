@@ -79,8 +79,8 @@ func (f *Finding) grade() {
 		}
 	}
 	switch role := f.Call.In.File.Role; {
-	case role == ir.Test:
-		lower(report.Low, "This is a test.")
+	case role == ir.Unloaded:
+		lower(report.Low, "This is a test or a package that the server does not load.")
 	case f.control == byTool:
 	case role == ir.Dependency:
 		lower(report.Low, "This is not the server's own code, and no tool's argument reaches it.")

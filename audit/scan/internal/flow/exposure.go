@@ -55,7 +55,7 @@ func findHandovers(files []*ir.File) map[string][]handover {
 	found := map[string][]handover{}
 	for _, file := range files {
 		for _, call := range file.Calls {
-			if call.Is(ir.Explained) && !call.Is(ir.Implied) || keepsToItself(call.Kids[0]) {
+			if file.Role == ir.Unloaded || call.Is(ir.Explained) && !call.Is(ir.Implied) || keepsToItself(call.Kids[0]) {
 				continue
 			}
 			for _, arg := range call.Args() {

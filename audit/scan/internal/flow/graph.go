@@ -217,7 +217,10 @@ func callersIn(links []link) map[*ir.Func][]*ir.Node {
 	callers := map[*ir.Func][]*ir.Node{}
 	for _, l := range links {
 		for _, fn := range l.funcs {
-			callers[fn] = append(callers[fn], l.call)
+			// What a test passes says nothing of what the server will.
+			if l.call.In.File.Role != ir.Unloaded || fn.File.Role == ir.Unloaded {
+				callers[fn] = append(callers[fn], l.call)
+			}
 		}
 	}
 	return callers

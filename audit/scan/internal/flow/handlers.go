@@ -70,10 +70,10 @@ func (t *tracer) register(call *ir.Node, inputs map[*ir.Node]*input) {
 		u.hidesTools = u.hidesTools || len(origins) > 0 && call.In.File.Role == ir.Own
 	}
 	for _, o := range origins {
-		if !o.is(ir.Function) {
+		if !o.is(ir.Function) || o.node.In.File.Role == ir.Unloaded {
 			continue
 		}
-		u.hasTools = true
+		u.hasTools = u.hasTools || call.In.File.Role != ir.Unloaded
 		params := o.node.In.Params
 		if call.In.File.Language == ir.JavaScript {
 			params = params[:min(1, len(params))]

@@ -170,7 +170,8 @@ func isLocalLibrary(module string) bool {
 		click typer platformdirs psutil pydantic_settings`, module)
 }
 
-func isMCP(module string) bool {
+// IsMCP reports whether a module is part of an SDK for MCP.
+func IsMCP(module string) bool {
 	top, _, _ := strings.Cut(module, ".")
 	return top == "mcp" || top == "fastmcp" || strings.Contains(module, "modelcontextprotocol/") || strings.Contains(module, "/mcp-go/")
 }

@@ -53,7 +53,9 @@ func Analyse(project Project) []Finding {
 			t.register(call, inputs)
 		}
 		for _, param := range file.Requests {
-			inputs[param], p.units[file].hasTools = &input{}, true
+			if file.Role != ir.Unloaded {
+				inputs[param], p.units[file].hasTools = &input{}, true
+			}
 		}
 	}
 	if p.inputs, p.hasTools = inputs, len(inputs) > 0; p.hasTools {
@@ -94,9 +96,11 @@ func newProgram(project Project) *program {
 			named[key] = &unit{methods: map[string][]*ir.Func{}}
 		}
 		u := named[key]
-		p.units[file], u.usesMCP = u, u.usesMCP || file.Role == ir.Own && slices.ContainsFunc(file.Imports, isMCP)
+		p.units[file], u.usesMCP = u, u.usesMCP || file.Role == ir.Own && slices.ContainsFunc(file.Imports, IsMCP)
 		for _, method := range file.Methods {
-			u.methods[method.Name] = append(u.methods[method.Name], method)
+			if file.Role != ir.Unloaded { // a mock must not stand in for the real thing
+				u.methods[method.Name] = append(u.methods[method.Name], method)
+			}
 		}
 	}
 	return p

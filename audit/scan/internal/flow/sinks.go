@@ -187,7 +187,7 @@ func sinksIn(module string, language ir.Language) []sinkPattern {
 // Models reports whether the rules know a library better than its source would tell them.
 func Models(module string, language ir.Language) bool {
 	top, _, _ := strings.Cut(module, ".")
-	return sinksIn(module, language) != nil || isMCP(module) || effectOf(module+".Quote") == quotes || effectOf(module+".Join") == quotes ||
+	return sinksIn(module, language) != nil || IsMCP(module) || effectOf(module+".Quote") == quotes || effectOf(module+".Join") == quotes ||
 		language == ir.Python && (isStandard(top, language) || top == "pydantic")
 }
 

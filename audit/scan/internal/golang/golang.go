@@ -114,7 +114,7 @@ func (l *lowerer) importSpec(spec *ast.ImportSpec) {
 	if spec.Name != nil {
 		name = spec.Name.Name
 	}
-	l.imports[name] = module
+	l.imports[name], l.File.Imports = module, append(l.File.Imports, module)
 	if name == "." {
 		l.File.Wildcard = append(l.File.Wildcard, l.Import(l.at(spec.Pos()), module))
 	}

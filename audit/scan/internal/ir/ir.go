@@ -181,7 +181,7 @@ const (
 	Own        Role = iota // the server's
 	Bundle                 // the server's and its libraries', mixed
 	Dependency             // someone else's, which the server may call
-	Test                   // what the server does not load
+	Unloaded               // a test, or a package that the server does not import
 )
 
 // A File is a lowered source file.
