@@ -33,7 +33,7 @@ func placeOf(root, path string) place {
 			return inNodeModules
 		case "vendor", "_vendor", "third_party", "site-packages":
 			return inVendor
-		case "test", "tests", "__tests__", "__mocks__", "testdata", "e2e":
+		case "test", "tests", "__tests__", "__mocks__", "testdata", "e2e", "benchmarks":
 			found = inTests
 		}
 	}
@@ -43,8 +43,6 @@ func placeOf(root, path string) place {
 		return inTests
 	case strings.HasSuffix(stem, "_test"), strings.HasPrefix(name, "test_") && strings.HasSuffix(name, ".py"):
 		return namedAsTest
-	case stem == "activate_this" && exists(filepath.Dir(filepath.Dir(path)), "pyvenv.cfg"):
-		return inVendor
 	}
 	return inProject
 }

@@ -110,6 +110,11 @@ func (w *walker) list(ctx context.Context, dir, realDir string) {
 			w.enter(ctx, dir, realDir, entry)
 		}
 	}
+	if dir != w.root && slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == "pyvenv.cfg" }) {
+		for _, s := range w.sources[first:] {
+			s.place = inVendor
+		}
+	}
 	if len(outputs) > 0 && w.lacksSource(dir, w.sources[first:]) {
 		w.inOutput = true
 		for _, entry := range outputs {
@@ -133,22 +138,6 @@ func (w *walker) enter(ctx context.Context, dir, realDir string, entry fs.DirEnt
 	default:
 		w.visit(ctx, path, filepath.Join(realDir, entry.Name()))
 	}
-}
-
-// lacksSource reports whether dir is a package without the code that its dist or build
-// was made from. A published one often keeps a launcher or a few scripts beside them.
-func (w *walker) lacksSource(dir string, others []*source) bool {
-	isPackage := exists(dir, "package.json")
-	isPublished := isPackage && !exists(dir, ".git") && !exists(dir, ".gitignore")
-	return (isPackage || dir == w.root) && !slices.ContainsFunc(others, func(s *source) bool {
-		isOriginal := strings.HasPrefix(s.path, filepath.Join(dir, "src")+"/") || strings.Contains(filepath.Ext(s.path), "ts")
-		return s.place == inProject && !isDeclarations(s.path) && (!isPublished || isOriginal && !strings.Contains(filepath.Base(s.path), ".config."))
-	})
-}
-
-func exists(dir, name string) bool {
-	_, err := os.Lstat(filepath.Join(dir, name))
-	return err == nil
 }
 
 func (w *walker) omits(name string) bool {

@@ -39,11 +39,11 @@ func (j *judgement) injectedOptions(line []*word) {
 // programBefore returns the program that reads a word, unless -- has ended its options.
 func (t *tracer) programBefore(w *word) (program string, options *optionSet) {
 	var earlier []*word
-	for w = w.before; w != nil && len(earlier) < maxLookBack; w = w.before {
-		if texts := t.spellings(w); slices.Contains(texts, "--") || slices.Contains(texts, "--end-of-options") {
+	for other := w.before; other != nil && len(earlier) < maxLookBack; other = other.before {
+		if texts := t.spellings(other); (slices.Contains(texts, "--") || slices.Contains(texts, "--end-of-options")) && !mayLack(w, other) {
 			return "", nil
 		}
-		earlier = append(earlier, w)
+		earlier = append(earlier, other)
 	}
 	for _, first := range slices.Backward(earlier) {
 		texts := t.spellings(first)
@@ -57,6 +57,13 @@ func (t *tracer) programBefore(w *word) (program string, options *optionSet) {
 		}
 	}
 	return "", nil
+}
+
+// mayLack reports whether a word can be in the line without an earlier one, which a
+// branch added for the sake of other words.
+func mayLack(w, earlier *word) bool {
+	added, own := earlier.addedBy, w.addedBy
+	return added != nil && own != nil && added.Target.In == own.Target.In && len(added.Value.Kids) > 1 && !added.Holds(own.From)
 }
 
 // exposureOf returns the goal for which a word has to be traced, or identity if it
@@ -97,5 +104,7 @@ func (j *judgement) libraryLine() []*word {
 			line = append(line, node(ir.Spread, arg, arg))
 		}
 	}
-	return j.wordsOf(node(ir.List, j.call, line...), j.start, nil)
+	start := j.start
+	start.blame.built = name != "raw"
+	return j.wordsOf(node(ir.List, j.call, line...), start, nil)
 }

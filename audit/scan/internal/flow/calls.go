@@ -49,7 +49,7 @@ func (t *tracer) call(n *ir.Node, s state) {
 		t.schemaCall(n, s)
 		return
 	}
-	if !t.firstVisit(n, s) || t.validated(n, s) {
+	if !t.firstVisit(n, s) || t.validated(n, s) || t.firstOfSplit(n, s) {
 		return
 	}
 	if t.wantsText() {
@@ -173,7 +173,7 @@ func (t *tracer) libraryCall(call *ir.Node, api string, s state) {
 	case cleans:
 		t.stop(made, node(ir.Scalar, call), s)
 	case quotes:
-		if t.goal == shellText && s.quotes == 0 {
+		if t.goal == shellText && s.quotes == 0 || t.goal == optionText && s.quotes == spoiled {
 			t.stop(made, call, s)
 		} else {
 			t.rewritten(call, s, args)
@@ -185,7 +185,7 @@ func (t *tracer) libraryCall(call *ir.Node, api string, s state) {
 		t.replaced(call, api, s, args)
 	case fetches:
 		t.external(call, api+"()", s)
-		if key, _ := s.path.head(); t.wantsText() && !t.goal.onlyTools() && !isProcessNumber(key) {
+		if key, _ := s.path.head(); t.wantsText() && !t.goal.onlyTools() && !isLocalNumber(key) {
 			s.indirect = true
 			t.derived(computed, call, s, args[:min(len(args), 2)]...)
 		}

@@ -53,7 +53,7 @@ func controlOfLibrary(o origin) control {
 	switch form := formOf(strings.Split(o.api, "()")[0], language); {
 	case form >= urlFirst || isEntrance(o.api):
 		return outsiderAt(o.node)
-	case isStandard(module, language) || isLocalLibrary(module):
+	case isStandard(module, language) || isLocalLibrary(module) || isLocalNumber(o.api[strings.LastIndexByte(o.api, '.')+1:]):
 		return byOperator
 	case o.node.Op == ir.Name, module == "": // undeclared, or from a file that was not scanned
 		return outsiderAt(o.node)

@@ -37,6 +37,13 @@ func (t *tracer) mayBeHandler(fn *ir.Func) bool {
 	return (u.hidesTools || !u.hasTools && (u.usesMCP || returnsResult)) && isExported(fn)
 }
 
+// isIdle reports whether nothing suggests that a function has callers out of sight:
+// it has a name, is handed to no library, and the server's tools were all found.
+func (t *tracer) isIdle(fn *ir.Func) bool {
+	u := t.units[fn.File]
+	return u.hasTools && !u.hidesTools && fn.Name != "" && !t.isExposed(fn)
+}
+
 func isExported(fn *ir.Func) (exported bool) {
 	search := func(defs []*ir.Def) {
 		for _, def := range defs {

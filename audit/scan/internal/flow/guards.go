@@ -98,7 +98,7 @@ func (q *inquiry) provenByPrefix(tested, prefix *ir.Node, outcome ir.Outcome, f 
 // provenByLibrary knows the predicates of the standard libraries.
 func (q *inquiry) provenByLibrary(call *ir.Node, outcome ir.Outcome, f *frame) bool {
 	name, inputs := call.Kids[0].Text, inputsOf(call)
-	if receiver, _ := call.Method(); receiver != nil && slices.Contains([]string{"strings", "slices", "re", "regexp", "filepath"}, receiver.Text) {
+	if receiver, _ := call.Method(); receiver != nil && slices.Contains([]string{"strings", "slices", "re", "regexp", "path/filepath"}, receiver.Text) {
 		inputs = inputs[1:]
 	}
 	if len(inputs) == 0 {
@@ -109,7 +109,7 @@ func (q *inquiry) provenByLibrary(call *ir.Node, outcome ir.Outcome, f *frame) b
 		return true
 	}
 	if outcome == ir.Returned {
-		return name == "relative_to" && q.goal == pathText && q.decides(q.viewOf(first, f)) || (name == "assert" || name == "ok") && len(call.Args()) > 0 && q.proves(call.Args()[0], ir.True, f)
+		return name == "relative_to" && q.isConfined(first, f) || (name == "assert" || name == "ok") && len(call.Args()) > 0 && q.proves(call.Args()[0], ir.True, f)
 	}
 	switch name {
 	case "includes", "has", "Contains":
@@ -118,7 +118,9 @@ func (q *inquiry) provenByLibrary(call *ir.Node, outcome ir.Outcome, f *frame) b
 		return q.provenByPrefix(first, second, outcome, f)
 	case "endsWith", "endswith", "HasSuffix":
 		return q.goal == urlText && outcome == ir.True && q.viewOf(first, f) == host
-	case "is_relative_to", "IsLocal":
+	case "is_relative_to":
+		return outcome == ir.True && q.isConfined(first, f)
+	case "IsLocal":
 		return q.goal == pathText && outcome == ir.True && q.decides(q.viewOf(first, f))
 	case "isdigit", "isalnum", "isalpha", "isidentifier":
 		return q.goal != text && outcome == ir.True && q.isSubject(q.viewOf(first, f))
@@ -142,6 +144,12 @@ func (q *inquiry) provenByLibrary(call *ir.Node, outcome ir.Outcome, f *frame) b
 		return q.isSubject(v) && matchIsEnough(q.goal, q.tracer.only(first, state{frame: f}), name, outcome)
 	}
 	return false
+}
+
+// isConfined reports whether pathlib's test of a path's parents is enough. It compares
+// names alone, so .. must be gone by then.
+func (q *inquiry) isConfined(tested *ir.Node, f *frame) bool {
+	return q.goal == pathText && q.decides(q.viewOf(tested, f)) && q.tracer.isNormalised(tested, state{frame: f})
 }
 
 // speaksOfAll reports whether a quantified test may be relied on. That some item

@@ -88,6 +88,42 @@ func (t *tracer) register(call *ir.Node, inputs map[*ir.Node]*input) {
 	}
 }
 
+// define records the input of a tool that is written as a record of its name, its
+// schema and its handler. Servers register those in more ways than can be followed.
+func (t *tracer) define(record *ir.Node, inputs map[*ir.Node]*input) {
+	var handler, checkedBy *ir.Node
+	for _, entry := range record.Kids {
+		switch {
+		case entry.Op != ir.Entry:
+		case lists("schema inputSchema parameters", entry.Text):
+			checkedBy = entry.Kids[0]
+		case lists("handler execute callback", entry.Text):
+			handler = entry.Kids[0]
+		}
+	}
+	if handler == nil || checkedBy == nil {
+		return
+	}
+	// The arguments come bare, or as a member of a request.
+	shapes := node(ir.Record, record, node(ir.Spread, record, checkedBy))
+	for _, key := range []string{"params", "args", "arguments", "input"} {
+		shapes.Kids = append(shapes.Kids, &ir.Node{Op: ir.Entry, Text: key, Kids: []*ir.Node{checkedBy}, In: record.In})
+	}
+	t.restart(sideSteps)
+	for _, o := range t.trace(callee, handler, state{}) {
+		if !o.is(ir.Function) {
+			continue
+		}
+		params := o.node.In.Params
+		first := slices.IndexFunc(params, func(p ir.Parameter) bool {
+			return !lists("context ctx client server page", strings.TrimPrefix(p.Name, "_"))
+		})
+		if first >= 0 && inputs[params[first].Value] == nil {
+			inputs[params[first].Value] = &input{shapes}
+		}
+	}
+}
+
 // toolInput ends a route at a handler's parameter.
 func (t *tracer) toolInput(param *ir.Node, in *input, s state) {
 	if !t.wantsText() {

@@ -163,6 +163,8 @@ func (j *judgement) describe() (l launch) {
 		}
 	case subprocess:
 		l.line = j.list(argumentAt(j.call, 0, "args"))
+	case podExec:
+		l.line = j.list(argumentAt(j.call, 3, "command"))
 	case words:
 		l.line = j.list(node(ir.List, j.call, args...))
 	case wordsAfterOne:
@@ -270,7 +272,8 @@ func (j *judgement) separateWords(l launch) (line []*word) {
 	}
 	takenOver := slices.ContainsFunc(j.findings, func(f Finding) bool { return f.control == byTool && needsShell(f.Rule) })
 	if len(l.line) == 1 && j.hasTools && !takenOver && j.form != evaluator && j.form != compiler {
-		j.ask(func() { line = j.wordsIn(l.line[0]) })
+		atSpaces := len(l.shell) == 0 && (j.form == plainLine || j.form == execaCommand || unsplit(l.line[0].node) != l.line[0].node)
+		j.ask(func() { line = j.wordsIn(l.line[0], atSpaces) })
 	}
 	return line
 }
@@ -279,7 +282,7 @@ func (j *judgement) separateWords(l launch) (line []*word) {
 func (j *judgement) firstWord(program []*word) (origins []origin) {
 	for _, w := range program {
 		fixed := false
-		j.ask(func() { fixed = j.namesProgram(w) })
+		j.ask(func() { fixed = j.firstWords(unsplit(w.node), w.state) != nil })
 		if !fixed {
 			origins = j.unsafe(text, w)
 		}

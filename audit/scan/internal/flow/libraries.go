@@ -107,7 +107,8 @@ func effectOfMethod(name string) effect {
 		return joins
 	case "join", "split", "trim", "trimStart", "trimEnd", "replace", "replaceAll", "substring", "substr", "repeat",
 		"toLowerCase", "toUpperCase", "toLocaleLowerCase", "toLocaleUpperCase", "padStart", "padEnd", "normalize",
-		"strip", "lstrip", "rstrip", "lower", "upper", "format", "encode", "decode", "splitlines", "sub", "ReplaceAllString":
+		"strip", "lstrip", "rstrip", "lower", "upper", "title", "capitalize", "casefold", "swapcase", "zfill", "ljust", "rjust", "removeprefix", "removesuffix",
+		"format", "encode", "decode", "splitlines", "sub", "ReplaceAllString":
 		return rewrites
 	}
 	return notKnown
@@ -135,7 +136,9 @@ func isFixed(api string) bool {
 	return false
 }
 
-func isProcessNumber(member string) bool { return lists("pid exitCode returncode Process", member) }
+func isLocalNumber(member string) bool {
+	return lists("pid ppid Pid port exitCode returncode Process", member)
+}
 
 // isEntrance reports whether a library's value is what someone else sent.
 func isEntrance(api string) bool {
@@ -166,6 +169,7 @@ func isStandard(module string, language ir.Language) bool {
 
 // isLocalLibrary reports whether a library only reads configuration or looks at the machine.
 func isLocalLibrary(module string) bool {
+	module, _, _ = strings.Cut(module, "/")
 	return lists(`dotenv commander yargs minimist meow arg env-paths which tmp tempy get-port portfinder find-up glob fast-glob yaml js-yaml toml
 		click typer platformdirs psutil pydantic_settings`, module)
 }

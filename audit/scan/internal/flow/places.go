@@ -47,6 +47,8 @@ func aliased(n *ir.Node) *ir.Node {
 	switch {
 	case n.Op == ir.Name && n.Var != nil && len(n.Var.Defs) == 1 && len(n.Var.Fields) == 0:
 		return n.Var.Defs[0].Value
+	case n.Op == ir.Name && n.Var != nil && len(n.Var.Defs) == 2 && len(n.Var.Fields) == 0 && n.Var.Defs[0].Value.Text == "undefined" && !n.Var.Defs[1].Adds:
+		return n.Var.Defs[1].Value // let full; try { full = … }
 	case n.Op == ir.Spread, n.Op == ir.Either && len(n.Kids) == 1:
 		return n.Kids[0]
 	case (n.Op == ir.Either || n.Op == ir.Or) && len(n.Kids) == 2 && isLiteral(n.Kids[1]):

@@ -37,6 +37,10 @@ func closesHost(text string) bool {
 	return strings.ContainsAny(text, "/?#")
 }
 
+func beforePlaceholder(template string) string {
+	return template[:strings.IndexAny(template+"{", "{<$%")]
+}
+
 // hostMembers are those that say where a request goes, in an object of options.
 var hostMembers = []string{"url", "baseURL", "host", "hostname", "Host"}
 
@@ -63,12 +67,20 @@ func (t *tracer) reshaped(call *ir.Node, api string, s state) bool {
 		}
 		t.stop(made, call, s)
 	case "join", "Join", "Path", "joinpath":
-		if t.goal == pathText || !isPathFunction {
+		if key, _ := s.path.head(); t.goal == pathText && (key == "name" || key == "stem") {
+			t.stop(made, call, s)
+			return true
+		} else if t.goal == pathText || !isPathFunction {
 			return false
 		}
 		t.lead(args, s)
 	case "URL", "Request", "urljoin":
 		t.rewritten(call, s.at(""), args[:min(len(args), map[bool]int{true: 1, false: 2}[name == "Request"])])
+	case "replace", "replaceAll", "format":
+		if t.goal != urlText || receiver == nil || !all(t.what(receiver, s), func(o origin) bool { return o.is(ir.String) && closesHost(beforePlaceholder(o.node.Text)) }) {
+			return false
+		}
+		t.stop(made, call, s)
 	case "split", "Split", "Fields":
 		s.quotes = spoiled
 		t.rewritten(call, s, inputsOf(call))
@@ -81,10 +93,10 @@ func (t *tracer) reshaped(call *ir.Node, api string, s state) bool {
 // normalisesPath reports whether a function of this name removes .. from a path.
 func normalisesPath(name string) bool {
 	switch name {
-	case "resolve", "normalize", "join", "realpath", "realpathSync", "abspath", "normpath", "Clean", "Join", "Abs", "EvalSymlinks":
+	case "resolve", "join", "realpath", "realpathSync", "abspath", "normpath", "Clean", "Join", "Abs", "EvalSymlinks":
 		return true
 	}
-	return false
+	return strings.HasPrefix(name, "normali")
 }
 
 func (t *tracer) isNormalised(n *ir.Node, s state) bool {

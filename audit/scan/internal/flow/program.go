@@ -58,6 +58,13 @@ func Analyse(project Project) []Finding {
 			}
 		}
 	}
+	for _, file := range project.Files {
+		if u := p.units[file]; file.Role == ir.Own && (u.hasTools || u.usesMCP) {
+			for _, record := range file.Named {
+				t.define(record, inputs)
+			}
+		}
+	}
 	if p.inputs, p.hasTools = inputs, len(inputs) > 0; p.hasTools {
 		links = append(links, p.deferredSinks(project.Files)...)
 	}

@@ -28,6 +28,7 @@ const (
 	words              // exec.Command(file, args...)
 	wordsAfterOne      // exec.CommandContext(ctx, file, args...)
 	wordList           // os.execvp(file, argv)
+	podExec            // exec(namespace, pod, container, argv)
 	plainLine          // pexpect.run(command), which is split with no shell
 	evaluator          // eval(code)
 	compiler           // Function(code)
@@ -80,6 +81,7 @@ var sinks = map[ir.Language][]sink{
 		{execa, "tinyexec", "", "x exec"},
 		{execa, "child-process-promise promisify-child-process node-pty spawn-rx", "", "spawn execFile spawnPromise"},
 		{execa, "zx Bun bun", `\.\$(\.sync)?(\(\))?`, "."},
+		{podExec, "@kubernetes/client-node", `\.Exec\(\)`, "exec"},
 		{wordList, "@actions/exec", "", "exec getExecOutput"},
 		{gitMethod, "simple-git simple-git/promise", anyChain, "raw add branch checkout checkoutBranch checkoutLocalBranch clone diff diffSummary " +
 			"fetch listRemote log merge mirror pull push rebase remote reset revert revparse show stash subModule tag"},
@@ -103,6 +105,7 @@ var sinks = map[ir.Language][]sink{
 		{subprocess, "git", `(\.\w+)+(\(\))?(\.git)?`, "execute"},
 		{words, "asyncio", `(\.subprocess)?`, "create_subprocess_exec"},
 		{wordList, "os", "", "execv execvp execve execvpe"},
+		{podExec, "kubernetes", `(\.stream)+`, "."},
 		{plainLine, "pexpect", "", "run spawn"},
 		{evaluator, "eval exec", "", "."},
 		{gitMethod, "git", `((\.\w+)+(\(\))?\.git|(\.cmd)?\.Git(\(\))?)`, "*"},

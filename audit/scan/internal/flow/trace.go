@@ -66,12 +66,13 @@ func (o origin) is(op ir.Op) bool { return o.kind == made && o.node.Op == op }
 
 // state is what a walk carries along one route.
 type state struct {
-	path     path   // the members still to be read from the value
-	frame    *frame // the calls that the walk has gone into
-	quotes   byte   // the shell quote that is open where the text lands, or 0
-	present  bool   // the walk has passed presenceKey
-	vetted   bool   // the list's items are known not to start with a dash
-	indirect bool   // the value only chooses what is read
+	path     path    // the members still to be read from the value
+	frame    *frame  // the calls that the walk has gone into
+	quotes   byte    // the shell quote that is open where the text lands, or 0
+	present  bool    // the walk has passed presenceKey
+	vetted   bool    // the list's items are known not to start with a dash
+	indirect bool    // the value only chooses what is read
+	addedBy  *ir.Def // what appended the items to their list
 	blame    blame
 	trail    *step
 }
@@ -307,6 +308,8 @@ func (t *tracer) field(n *ir.Node, s state) {
 func (t *tracer) concat(n *ir.Node, s state) {
 	key, rest := s.path.head()
 	switch {
+	case s.readsFirst() && t.goal != callee && t.isFilled(n.Kids[0], s):
+		t.follow(n.Kids[0], s)
 	case t.wantsText():
 		if s.path = ""; isIndex(key) {
 			s = s.at(rest).reading(ir.AnyKey)
@@ -344,6 +347,10 @@ func (t *tracer) list(n *ir.Node, s state) {
 		return
 	}
 	if !isIndex(key) {
+		return
+	}
+	if key == "0" && len(n.Kids) > 1 && n.Kids[0].Op == ir.Spread && t.goal != callee && t.isFilled(n.Kids[0], s) {
+		t.follow(n.Kids[0], s)
 		return
 	}
 	if index, err := strconv.Atoi(key); err == nil && !n.Is(ir.Appended) {

@@ -27,7 +27,11 @@ func (t *tracer) name(n *ir.Node, s state) {
 		fn, pos, captured = fn.Outer, fn.Pos, true
 	}
 	latest := lastOverwrite(v, fn, pos)
+	skipsAppended := len(v.Defs) > 1 && s.readsFirst() && t.goal != callee && t.isFilled(n, s)
 	for _, def := range v.Defs {
+		if skipsAppended && def.Value.Is(ir.AtEnd) {
+			continue
+		}
 		if reaches(def, latest, fn, pos, captured) && !t.def(def, "", s) {
 			return
 		}
@@ -70,6 +74,9 @@ func (t *tracer) def(def *ir.Def, key string, s state) bool {
 	}
 	if t.goal != callee && def.Value.Op != ir.Param && def.Target.Text != "" && def.Target.Pos != ir.EndOfFile {
 		s.trail = &step{assigned, def.Target, key, s.trail}
+	}
+	if t.goal == items && def.Value.Is(ir.AtEnd) && s.addedBy == nil {
+		s.addedBy = def
 	}
 	t.follow(def.Value, s)
 	return true
@@ -223,6 +230,8 @@ func (t *tracer) unseenArgument(param *ir.Node, s state) {
 		t.stop(unknown, param, s)
 	case declared != nil && t.holdsNoText(declared, identity, s):
 		t.stop(computed, param, s)
+	case t.isIdle(param.In):
+		t.stop(unknown, param, s)
 	default:
 		t.stop(outside, param, s)
 	}

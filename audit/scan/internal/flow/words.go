@@ -70,9 +70,9 @@ func (t *tracer) wordsOf(list *ir.Node, s state, after *word) (words []*word) {
 	return words
 }
 
-// wordsIn splits a command that is one text. A value that does not start a word is
-// left out, since it cannot be an option.
-func (t *tracer) wordsIn(command *word) (words []*word) {
+// wordsIn splits a command that is one text. A value that does not start a word can
+// be an option only if the text is cut at its spaces.
+func (t *tracer) wordsIn(command *word, atSpaces bool) (words []*word) {
 	for _, o := range t.trace(identity, unsplit(command.node), command.state) {
 		var last *word
 		atStart := true
@@ -89,22 +89,16 @@ func (t *tracer) wordsIn(command *word) (words []*word) {
 			case atStart:
 				last, atStart = &word{node: part, state: o.state, before: last}, false
 				words = append(words, last)
+				fallthrough
+			default:
+				if o.quotes = spoiled; atSpaces && last != nil {
+					words = append(words, &word{node: part, state: o.state, before: last, many: true})
+				}
+				o.quotes = 0
 			}
 		}
 	}
 	return words
-}
-
-// unsplit returns the text that a call splits into words, or else n.
-func unsplit(n *ir.Node) *ir.Node {
-	receiver, name := n.Method()
-	switch {
-	case name != "split" && name != "Fields" && name != "Split":
-		return n
-	case (receiver.Text == "shlex" || receiver.Text == "strings") && len(n.Args()) > 0:
-		return n.Args()[0]
-	}
-	return receiver
 }
 
 func literal(text string, at *ir.Node) *ir.Node {
@@ -165,14 +159,6 @@ func (t *tracer) scripts(line []*word) (scripts []*word) {
 		afterShell = afterShell || slices.ContainsFunc(texts, isShell)
 	}
 	return scripts
-}
-
-// namesProgram reports whether text that is split into words starts with a
-// constant one.
-func (t *tracer) namesProgram(w *word) bool {
-	return all(t.what(unsplit(w.node), w.state), func(o origin) bool {
-		return o.is(ir.String) || o.is(ir.Concat) && o.node.Kids[0].Op == ir.String && strings.Contains(strings.TrimLeft(o.node.Kids[0].Text, " "), " ")
-	})
 }
 
 // option returns the values that an options object may have under a key.

@@ -138,7 +138,7 @@ func (l *lowerer) call(e *ast.CallExpr) *ir.Node {
 	case "make", "new":
 		return l.Node(ir.List, pos)
 	case "copy":
-		l.Append(args[0], end, args[1:]...)
+		l.Insert(args[0], end, args[1:]...)
 	case "fmt.Sprintf":
 		return l.Printf(args[0], args[1:])
 	case "fmt.Fprintf":

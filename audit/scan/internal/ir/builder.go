@@ -250,6 +250,11 @@ func (b *Builder) Add(target, value *Node, from uint32) { b.store(target, value,
 
 // Append adds items to the end of the list that target holds.
 func (b *Builder) Append(target *Node, from uint32, items ...*Node) {
+	b.Add(target, b.Node(List, target.Pos, items...).With(Appended|AtEnd), from)
+}
+
+// Insert adds items anywhere in the collection that target holds.
+func (b *Builder) Insert(target *Node, from uint32, items ...*Node) {
 	b.Add(target, b.Node(List, target.Pos, items...).With(Appended), from)
 }
 

@@ -54,7 +54,8 @@ const (
 	Keywords                    // a Spread of keyword arguments
 	Implied                     // a Call that a library makes, such as forEach of its callback
 	Explained                   // a Call whose callbacks have Implied calls
-	Appended                    // a List added to the end of another
+	Appended                    // a List added to another
+	AtEnd                       // an Appended one that comes after all that was there
 	Tagged                      // a Call written as a tagged template
 )
 
@@ -195,6 +196,7 @@ type File struct {
 	Methods  []*Func  // functions that are members of something, under their Name
 	Members  []Member // those whose value comes from elsewhere, and so may be a function
 	Requests []*Node  // parameters whose type shows that they hold a tool call
+	Named    []*Node  // records with a member called name, as a tool's definition has
 	Wildcard []*Node  // modules whose names are all in scope
 
 	// What Link still has to resolve in a Go file.

@@ -95,12 +95,14 @@ func (l *lowerer) builtinMethod(call *ir.Node, end uint32) *ir.Node {
 	receiver, name := call.Method()
 	args := call.Args()
 	switch name {
-	case "push", "unshift", "add":
+	case "push", "add":
 		l.Append(receiver, end, args...)
+	case "unshift":
+		l.Insert(receiver, end, args...)
 	case "splice":
-		l.Append(receiver, end, args[min(2, len(args)):]...)
+		l.Insert(receiver, end, args[min(2, len(args)):]...)
 	case "set":
-		l.Append(receiver, end, args[1:]...)
+		l.Insert(receiver, end, args[1:]...)
 	case "forEach", "filter", "find", "some", "every":
 		l.Callback(call, args[0], l.Field(receiver, ir.AnyKey), l.Node(ir.Unknown, call.Pos))
 	case "map", "flatMap":

@@ -160,6 +160,9 @@ func (l *lowerer) object(n syntax.Node) *ir.Node {
 			continue
 		}
 		object.Kids = append(object.Kids, l.Entry(member.Start(), key, value))
+		if key == "name" {
+			l.File.Named = append(l.File.Named, object)
+		}
 	}
 	return object
 }
@@ -172,6 +175,8 @@ func (l *lowerer) key(n syntax.Node) string {
 	case "computed_property_name":
 		if key := l.expr(n.First()); key.Op == ir.String {
 			return key.Text
+		} else if key.Op == ir.Field && key.Kids[0].Text == "Symbol" {
+			return n.Text()
 		}
 		return ir.AnyKey
 	}

@@ -53,7 +53,7 @@ func (l *lowerer) builtin(call *ir.Node, end uint32) *ir.Node {
 	case "append", "add":
 		l.Append(receiver, end, args[0])
 	case "insert", "setdefault":
-		l.Append(receiver, end, args[1:]...)
+		l.Insert(receiver, end, args[1:]...)
 	case "extend":
 		l.Append(receiver, end, l.Node(ir.Spread, args[0].Pos, args[0]))
 	case "update":

@@ -52,7 +52,7 @@ func (l *lowerer) expr(n syntax.Node) *ir.Node {
 		return l.Not(pos, l.expr(n.Get("argument")))
 	case "comparison_operator":
 		if parts := slices.Collect(n.Children); len(parts) == 3 {
-			return l.Compare(l.expr(parts[0]), parts[1].Kind(), l.expr(parts[2]))
+			return l.Compare(l.operand(parts[0]), parts[1].Kind(), l.expr(parts[2]))
 		}
 		fallthrough
 	case "unary_operator":
@@ -104,6 +104,14 @@ func (l *lowerer) exprs(list []*ir.Node, n syntax.Node) []*ir.Node {
 func (l *lowerer) given(test *ir.Node, outcome ir.Outcome, n syntax.Node) (value *ir.Node) {
 	l.Given(test, outcome, n.Start(), n.End(), func() { value = l.expr(n) })
 	return value
+}
+
+// operand lowers one side of a comparison, where text[:1] stands for text[0].
+func (l *lowerer) operand(n syntax.Node) *ir.Node {
+	if n.Kind() == "subscript" && strings.TrimPrefix(n.Get("subscript").Text(), "0") == ":1" {
+		return l.Item(l.expr(n.Get("value")), 0)
+	}
+	return l.expr(n)
 }
 
 func (l *lowerer) itemOf(collection syntax.Node) *ir.Node {
