@@ -26,6 +26,8 @@ const (
 	ignoreLinePragma = "shellguard:ignore-next-line"
 )
 
+const respellBefore = 16 << 10
+
 // A source is a file to scan.
 type source struct {
 	path  string // absolute
@@ -96,7 +98,7 @@ func reason(err error) string {
 }
 
 func (s *source) parse() error {
-	grammar, lower := syntax.JavaScript, javascript.Lower
+	grammar, lower, respell := syntax.JavaScript, javascript.Lower, javascript.Respelled
 	switch filepath.Ext(s.path) {
 	case ".go":
 		parsed := golang.Lower(s.path, s.text)
@@ -107,7 +109,7 @@ func (s *source) parse() error {
 		}
 		return nil
 	case ".py":
-		grammar, lower = syntax.Python, python.Lower
+		grammar, lower, respell = syntax.Python, python.Lower, python.Respelled
 	case ".tsx":
 		grammar = syntax.TSX
 	case ".ts", ".mts", ".cts":
@@ -122,20 +124,27 @@ func (s *source) parse() error {
 		return err
 	}
 	defer func() { tree.Close() }()
-	reparse := func(mended string) {
-		if mended == "" {
+	reparse := func(text string, isBetter func(*syntax.Tree) bool) {
+		if text == "" || text == s.text {
 			return
 		}
-		if better, err := grammar().Parse(mended); err == nil {
-			tree.Close()
-			tree = better
+		if other, err := tree.Reparse(text); err == nil {
+			if isBetter(other) {
+				tree, other = other, tree
+			}
+			other.Close()
 		}
 	}
-	if grammar() == syntax.TypeScript() || grammar() == syntax.TSX() {
-		reparse(javascript.WithoutNewerTypeSyntax(tree))
+	if tree.FirstError >= 0 {
+		// What is well before the error parsed as it is, and a bundle is long.
+		from := 0
+		if tree.FirstError > respellBefore && filepath.Ext(s.path) != ".py" {
+			from = tree.FirstError - respellBefore
+		}
+		reparse(s.text[:from]+respell(s.text[from:]), func(other *syntax.Tree) bool { return other.FirstError < 0 || other.FirstError > tree.FirstError })
 	}
 	s.complain(tree.FirstError, "syntax error")
-	reparse(javascript.WithoutBrokenType(tree))
+	reparse(javascript.WithoutBrokenType(tree), func(*syntax.Tree) bool { return true })
 	s.complain(tree.TooDeep, fmt.Sprintf("nesting deeper than %d levels", syntax.MaxDepth))
 	for comment := range tree.Comments() {
 		s.notePragma(comment.Text(), comment.End())

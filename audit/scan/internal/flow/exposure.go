@@ -2,6 +2,7 @@ package flow
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
 )
@@ -12,12 +13,17 @@ import (
 // A handover is a value that may be a function, in the arguments of a call.
 type handover struct{ value, call *ir.Node }
 
+type handoverKey struct {
+	name      string
+	anonymous *ir.Func
+}
+
 func (t *tracer) isExposed(fn *ir.Func) bool {
 	if known, ok := t.exposed.Load(fn); ok {
 		return known.(bool)
 	}
 	inner := t.newTracer()
-	exposed := slices.ContainsFunc(t.handovers()[fn.Name], func(h handover) bool {
+	exposed := slices.ContainsFunc(t.handovers()[handoverKey{name: fn.Name}], func(h handover) bool {
 		inner.restart(sideSteps)
 		if !slices.ContainsFunc(inner.trace(callee, h.value, state{}), func(o origin) bool { return o.is(ir.Function) && o.node.In == fn }) {
 			return false
@@ -35,6 +41,23 @@ func (t *tracer) mayBeHandler(fn *ir.Func) bool {
 	u := t.units[fn.File]
 	returnsResult := slices.ContainsFunc(fn.Returns, func(result *ir.Node) bool { return memberWritten(result, "content").Op == ir.List })
 	return (u.hidesTools || !u.hasTools && (u.usesMCP || returnsResult)) && isExported(fn)
+}
+
+// localSource returns the call that has a function called back with what a program
+// printed or a file holds, or nil.
+func (t *tracer) localSource(fn *ir.Func) *ir.Node {
+	handed := t.handovers()[handoverKey{anonymous: fn}]
+	if len(handed) != 1 {
+		return nil
+	}
+	isLocal := func(o origin) bool {
+		module, _, _ := strings.Cut(o.api, ".")
+		return module == "child_process" || module == "fs"
+	}
+	if !all(t.callees(handed[0].call, nil), isLocal) {
+		return nil
+	}
+	return handed[0].call
 }
 
 // isIdle reports whether nothing suggests that a function has callers out of sight:
@@ -58,8 +81,8 @@ func isExported(fn *ir.Func) (exported bool) {
 }
 
 // findHandovers lists, by name, what calls are given that may be a function.
-func findHandovers(files []*ir.File) map[string][]handover {
-	found := map[string][]handover{}
+func findHandovers(files []*ir.File) map[handoverKey][]handover {
+	found := map[handoverKey][]handover{}
 	for _, file := range files {
 		for _, call := range file.Calls {
 			if file.Role == ir.Unloaded || call.Is(ir.Explained) && !call.Is(ir.Implied) || keepsToItself(call.Kids[0]) {
@@ -67,12 +90,14 @@ func findHandovers(files []*ir.File) map[string][]handover {
 			}
 			for _, arg := range call.Args() {
 				valuesIn(arg, maxNesting, func(value *ir.Node) {
-					name := value.Text
+					key := handoverKey{name: value.Text}
 					if value.Op == ir.Function {
-						name = value.In.Name
+						if key.name = value.In.Name; key.name == "" {
+							key.anonymous = value.In
+						}
 					}
-					if name != "" && name != ir.AnyKey {
-						found[name] = append(found[name], handover{value, call})
+					if key != (handoverKey{}) && key.name != ir.AnyKey {
+						found[key] = append(found[key], handover{value, call})
 					}
 				})
 			}

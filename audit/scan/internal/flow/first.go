@@ -17,7 +17,7 @@ func (t *tracer) starts(n *ir.Node, s state, seen *[]*ir.Node) (firsts []*ir.Nod
 	origins := t.what(n, s)
 	for _, o := range origins {
 		switch {
-		case o.kind != made || len(*seen) > maxGuesses:
+		case o.kind != made || len(*seen) > maxLookBack:
 			return nil, false
 		case o.node.Is(ir.AtEnd), slices.Contains(*seen, o.node): // as args = append(args, …) leads back to itself
 		case o.is(ir.String), o.is(ir.List) && !o.node.Is(ir.Appended) && len(o.node.Kids) > 0 && o.node.Kids[0].Op != ir.Spread:
@@ -57,8 +57,11 @@ func (t *tracer) firstWords(text *ir.Node, s state) (words []*ir.Node) {
 }
 
 func startsWithSpace(n *ir.Node) bool {
-	if n.Op == ir.Concat {
-		n = n.Kids[0]
+	switch n.Op {
+	case ir.Concat:
+		return startsWithSpace(n.Kids[0])
+	case ir.Either:
+		return all(n.Kids, startsWithSpace)
 	}
 	return n.Op == ir.String && strings.HasPrefix(n.Text, " ")
 }

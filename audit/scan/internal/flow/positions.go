@@ -37,8 +37,14 @@ func closesHost(text string) bool {
 	return strings.ContainsAny(text, "/?#")
 }
 
-func beforePlaceholder(template string) string {
-	return template[:strings.IndexAny(template+"{", "{<$%")]
+// isRouteTemplate reports whether a text has settled the host before its first placeholder.
+func (t *tracer) isRouteTemplate(text *ir.Node, s state) bool {
+	for inner, name := text.Method(); strings.HasPrefix(name, "replace"); inner, name = text.Method() {
+		text = inner
+	}
+	return all(t.what(text, s), func(o origin) bool {
+		return o.is(ir.String) && closesHost(o.node.Text[:strings.IndexAny(o.node.Text+"{", "{<$%")])
+	})
 }
 
 // hostMembers are those that say where a request goes, in an object of options.
@@ -77,7 +83,7 @@ func (t *tracer) reshaped(call *ir.Node, api string, s state) bool {
 	case "URL", "Request", "urljoin":
 		t.rewritten(call, s.at(""), args[:min(len(args), map[bool]int{true: 1, false: 2}[name == "Request"])])
 	case "replace", "replaceAll", "format":
-		if t.goal != urlText || receiver == nil || !all(t.what(receiver, s), func(o origin) bool { return o.is(ir.String) && closesHost(beforePlaceholder(o.node.Text)) }) {
+		if t.goal != urlText || receiver == nil || !t.isRouteTemplate(receiver, s) {
 			return false
 		}
 		t.stop(made, call, s)
@@ -116,6 +122,6 @@ func (t *tracer) endsInSeparator(n *ir.Node, s state) bool {
 		if last.Op == ir.Call && len(last.Args()) == 1 { // string(filepath.Separator)
 			last = last.Args()[0]
 		}
-		return last.Op == ir.String && strings.HasSuffix(last.Text, "/") || last.Text == "sep" || strings.HasSuffix(last.Text, "Separator")
+		return last.Op == ir.String && strings.HasSuffix(last.Text, "/") || last.Text == "sep" || strings.HasSuffix(o.api, ".sep") || strings.HasSuffix(last.Text, "Separator")
 	})
 }

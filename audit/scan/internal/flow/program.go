@@ -29,7 +29,7 @@ type program struct {
 	units     map[*ir.File]*unit
 	callers   map[*ir.Func][]*ir.Node
 	deferred  map[string]*deferred
-	handovers func() map[string][]handover
+	handovers func() map[handoverKey][]handover
 	exposed   sync.Map // *ir.Func to bool
 	hasTools  bool
 	inputs    map[*ir.Node]*input
@@ -91,7 +91,7 @@ func Analyse(project Project) []Finding {
 
 func newProgram(project Project) *program {
 	p := &program{resolve: project.Resolve, units: map[*ir.File]*unit{}, deferred: map[string]*deferred{}}
-	p.handovers = sync.OnceValue(func() map[string][]handover { return findHandovers(project.Files) })
+	p.handovers = sync.OnceValue(func() map[handoverKey][]handover { return findHandovers(project.Files) })
 	type unitKey struct {
 		name     string
 		language ir.Language

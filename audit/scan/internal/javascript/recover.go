@@ -1,7 +1,6 @@
 package javascript
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/spawnguard/spawnguard/audit/scan/internal/syntax"
@@ -26,25 +25,4 @@ func WithoutBrokenType(tree *syntax.Tree) string {
 		return source[:start] + strings.Repeat(" ", len(line)) + source[start+len(line):]
 	}
 	return ""
-}
-
-// WithoutNewerTypeSyntax returns the source of a tree that has errors, with the
-// keywords blanked that the TypeScript grammar is too old for: variance, as in
-// <in out T>, and export type *. It returns "" if there are none.
-func WithoutNewerTypeSyntax(tree *syntax.Tree) string {
-	if tree.FirstError < 0 {
-		return ""
-	}
-	newer := regexp.MustCompile(`[<,]\s*((?:in\s+out|in|out) +)[A-Z_$]|\bexport\s+(type)\s*\*`)
-	matches := newer.FindAllStringSubmatchIndex(tree.Source(), -1)
-	if matches == nil {
-		return ""
-	}
-	source := []byte(tree.Source())
-	for _, match := range matches {
-		for i := max(match[2], match[4]); i < max(match[3], match[5]); i++ {
-			source[i] = ' '
-		}
-	}
-	return string(source)
 }

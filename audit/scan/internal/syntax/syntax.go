@@ -112,6 +112,16 @@ func (g *Grammar) Parse(source string) (*Tree, error) {
 	return &Tree{int(flat.first_error), int(flat.too_deep), g, source, unsafe.Slice(flat.nodes, flat.count)}, nil
 }
 
+// Reparse parses another spelling of the tree's source, in which each byte has kept
+// its place. The new tree's nodes have the text of the old.
+func (t *Tree) Reparse(respelled string) (*Tree, error) {
+	tree, err := t.grammar.Parse(respelled)
+	if err == nil {
+		tree.source = t.source
+	}
+	return tree, err
+}
+
 // largeSource is the size from which a tree's memory is worth giving back at once.
 const largeSource = 2 << 20
 
