@@ -18,22 +18,40 @@ type handoverKey struct {
 	anonymous *ir.Func
 }
 
-func (t *tracer) isExposed(fn *ir.Func) bool {
-	if known, ok := t.exposed.Load(fn); ok {
-		return known.(bool)
+// handedTo returns the calls that give a function to a library.
+func (t *tracer) handedTo(fn *ir.Func) (calls []*ir.Node) {
+	if known, ok := t.handed.Load(fn); ok {
+		return known.([]*ir.Node)
 	}
-	inner := t.newTracer()
-	exposed := slices.ContainsFunc(t.handovers()[handoverKey{name: fn.Name}], func(h handover) bool {
-		inner.restart(sideSteps)
-		if !slices.ContainsFunc(inner.trace(callee, h.value, state{}), func(o origin) bool { return o.is(ir.Function) && o.node.In == fn }) {
-			return false
+	key := handoverKey{name: fn.Name}
+	if fn.Name == "" {
+		key.anonymous = fn
+	}
+	var inner *tracer
+	for _, h := range t.handovers()[key] {
+		if inner == nil {
+			inner = t.newTracer()
 		}
-		receiver := link{call: h.call, open: true}
-		inner.link(&receiver)
-		return len(receiver.funcs) == 0
+		inner.restart(sideSteps)
+		if slices.ContainsFunc(inner.trace(callee, h.value, state{}), func(o origin) bool { return o.is(ir.Function) && o.node.In == fn }) {
+			receiver := link{call: h.call, open: true}
+			if inner.link(&receiver); len(receiver.funcs) == 0 {
+				calls = append(calls, h.call)
+			}
+		}
+	}
+	t.handed.Store(fn, calls)
+	return calls
+}
+
+func (t *tracer) isExposed(fn *ir.Func) bool { return len(t.handedTo(fn)) > 0 }
+
+// readsLocally reports whether a call passes its callback what a program printed or a file holds.
+func (t *tracer) readsLocally(call *ir.Node) bool {
+	return all(t.callees(call, nil), func(o origin) bool {
+		module, _, _ := strings.Cut(o.api, ".")
+		return module == "child_process" || module == "fs"
 	})
-	t.exposed.Store(fn, exposed)
-	return exposed
 }
 
 // mayBeHandler reports whether a function could be one of the handlers that were not found.
@@ -41,23 +59,6 @@ func (t *tracer) mayBeHandler(fn *ir.Func) bool {
 	u := t.units[fn.File]
 	returnsResult := slices.ContainsFunc(fn.Returns, func(result *ir.Node) bool { return memberWritten(result, "content").Op == ir.List })
 	return (u.hidesTools || !u.hasTools && (u.usesMCP || returnsResult)) && isExported(fn)
-}
-
-// localSource returns the call that has a function called back with what a program
-// printed or a file holds, or nil.
-func (t *tracer) localSource(fn *ir.Func) *ir.Node {
-	handed := t.handovers()[handoverKey{anonymous: fn}]
-	if len(handed) != 1 {
-		return nil
-	}
-	isLocal := func(o origin) bool {
-		module, _, _ := strings.Cut(o.api, ".")
-		return module == "child_process" || module == "fs"
-	}
-	if !all(t.callees(handed[0].call, nil), isLocal) {
-		return nil
-	}
-	return handed[0].call
 }
 
 // isIdle reports whether nothing suggests that a function has callers out of sight:

@@ -30,7 +30,7 @@ type program struct {
 	callers   map[*ir.Func][]*ir.Node
 	deferred  map[string]*deferred
 	handovers func() map[handoverKey][]handover
-	exposed   sync.Map // *ir.Func to bool
+	handed    sync.Map // *ir.Func to []*ir.Node
 	hasTools  bool
 	inputs    map[*ir.Node]*input
 }
@@ -63,6 +63,7 @@ func Analyse(project Project) []Finding {
 			for _, record := range file.Named {
 				t.define(record, inputs)
 			}
+			t.define(exportedRecord(file), inputs)
 		}
 	}
 	if p.inputs, p.hasTools = inputs, len(inputs) > 0; p.hasTools {

@@ -232,8 +232,8 @@ func (t *tracer) unseenArgument(param *ir.Node, s state) {
 		t.stop(computed, param, s)
 	case t.isIdle(param.In):
 		t.stop(unknown, param, s)
-	case t.localSource(param.In) != nil:
-		t.follow(t.localSource(param.In), s.at(""))
+	case all(t.handedTo(param.In), t.readsLocally):
+		t.followAll(t.handedTo(param.In), s.at(""))
 	default:
 		t.stop(outside, param, s)
 	}
