@@ -71,12 +71,34 @@ func (t *tracer) replaced(call *ir.Node, api string, s state, inputs []*ir.Node)
 	}
 	if t.goal == optionText || t.goal == pathText {
 		replaced, with, ok := t.replacement(call, api, s)
-		if c := map[goal]rune{optionText: '-', pathText: '/'}[t.goal]; ok && replaced(c) && !strings.ContainsRune(with, c) {
+		c := '/'
+		if t.goal == optionText {
+			c = '-'
+		}
+		if ok && replaced(c) && !strings.ContainsRune(with, c) || t.goal == optionText && t.stripsDashes(call, s) {
 			t.stop(made, call, s)
 			return
 		}
 	}
 	t.rewritten(call, s, inputs)
+}
+
+// stripsDashes reports whether a call removes every dash that a text starts with.
+func (t *tracer) stripsDashes(call *ir.Node, s state) bool {
+	name, args := call.Kids[0].Text, call.Args()
+	switch {
+	case len(args) == 0:
+	case lists("lstrip strip TrimLeft Trim", name):
+		cut := t.only(args[len(args)-1], s)
+		return cut != nil && strings.Contains(cut.Text, "-")
+	case lists("replace sub", name) && len(args) > 1 && args[1].Op == ir.String && !strings.HasPrefix(args[1].Text, "-"):
+		if literal := t.only(args[0], s); literal != nil && (literal.Op == ir.Regexp || name == "sub") {
+			re, _ := pattern(literal)
+			return re != nil && re.Op == syntax.OpConcat && len(re.Sub) == 2 && re.Sub[0].Op == syntax.OpBeginText &&
+				(re.Sub[1].Op == syntax.OpPlus || re.Sub[1].Op == syntax.OpStar) && admits(re.Sub[1], '-')
+		}
+	}
+	return false
 }
 
 func (t *tracer) isList(n *ir.Node, s state) bool {

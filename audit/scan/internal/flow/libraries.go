@@ -170,7 +170,7 @@ func isStandard(module string, language ir.Language) bool {
 // isLocalLibrary reports whether a library only reads configuration or looks at the machine.
 func isLocalLibrary(module string) bool {
 	module, _, _ = strings.Cut(module, "/")
-	return lists(`dotenv commander yargs minimist meow arg env-paths which tmp tempy get-port portfinder find-up glob fast-glob yaml js-yaml toml
+	return lists(`dotenv commander yargs minimist meow arg env-paths which tmp tmp-promise temp tempy get-port detect-port portfinder find-up glob fast-glob yaml js-yaml toml
 		click typer platformdirs psutil pydantic_settings`, module)
 }
 

@@ -119,7 +119,7 @@ func (q *inquiry) viewOf(n *ir.Node, f *frame) view {
 		}
 	case p.root.Op == ir.Call:
 		for _, input := range inputsOf(p.root) {
-			if seen = viewThrough(p.root.Kids[0].Text, q.viewOf(input, p.frame)); seen != unrelated {
+			if seen = viewThrough(functionOf(p.root), q.viewOf(input, p.frame)); seen != unrelated {
 				break
 			}
 		}
@@ -152,6 +152,14 @@ func viewOfMember(key string, of view) view {
 		return host
 	}
 	return unrelated
+}
+
+func functionOf(call *ir.Node) string {
+	name, args := call.Kids[0].Text, call.Args()
+	if lists("slice substring substr", name) && len(args) == 2 && args[0].Text == "0" && args[1].Text == "1" {
+		return "charAt"
+	}
+	return name
 }
 
 // viewThrough returns the view that a function gives of one of its inputs.

@@ -25,7 +25,7 @@ var riskyPrograms = []optionSet{
 	{"rg", "--pre --hostname-bin", "-e -f -g -t -T -A -B -C -m -r --regexp --glob --iglob --type --type-not --context --max-count --max-depth --replace --color"},
 	{"fd fdfind", "--exec --exec-batch", "-e -t -E -d --extension --type --exclude --max-depth"},
 	{"find", "-exec -execdir -fprint", "-name -iname -path -ipath -regex -type -maxdepth -mindepth -size -mtime -newer -user -perm"},
-	{"tar bsdtar", "--to-command --checkpoint-action --use-compress-program -I", "-f -C -cf -xf -tf -czf -xzf -tzf -cvf -xvf -czvf -xzvf --file --directory --exclude"},
+	{"tar bsdtar", "--to-command --checkpoint-action --use-compress-program -I", "cf xf tf czf xzf tzf -f -C -cf -xf -tf -czf -xzf -tzf -cvf -xvf -czvf -xzvf --file --directory --exclude"},
 	{"zip", "--unzip-command -TT", "-x -i"},
 	{"ssh scp sftp", "-o -F -S", "-p -P -i -l -L -R -D -J"},
 	{"rsync", "--rsh --rsync-path -e", "--exclude --include"},
@@ -48,9 +48,18 @@ var riskyPrograms = []optionSet{
 	{"pandoc", "--filter --lua-filter --pdf-engine", "-f -t -o --from --to --output"},
 }
 
-// programName returns the name of a program, without its directory or .exe.
+// programName returns the name of a program, without its directory or .exe. A setting
+// such as $GIT_PATH is taken at its word.
 func programName(spelled string) string {
-	return strings.TrimSuffix(strings.ToLower(slashed.Base(strings.ReplaceAll(spelled, `\`, "/"))), ".exe")
+	name := strings.TrimSuffix(strings.ToLower(slashed.Base(strings.ReplaceAll(spelled, `\`, "/"))), ".exe")
+	if setting, ok := strings.CutPrefix(name, "$"); ok {
+		for suffix := range strings.FieldsSeq("path bin binary executable") {
+			if program, found := strings.CutSuffix(setting, suffix); found {
+				return strings.TrimSuffix(program, "_")
+			}
+		}
+	}
+	return name
 }
 
 func optionsOf(program string) *optionSet {

@@ -38,6 +38,12 @@ func (t *tracer) schemaCall(call *ir.Node, s state) {
 		} else {
 			t.follow(receiver, s)
 		}
+	case "refine", "startsWith":
+		if len(call.Args()) > 0 && t.isRefinedEnough(name, call.Args()[0], s) {
+			t.stop(made, call, s)
+		} else {
+			t.follow(receiver, s)
+		}
 	case "url":
 		if t.asker == optionText {
 			t.stop(made, call, s)
@@ -45,11 +51,21 @@ func (t *tracer) schemaCall(call *ir.Node, s state) {
 			t.stop(unknown, call, s)
 		}
 	case "optional", "nullable", "nullish", "describe", "default", "min", "max", "positive", "nonnegative", "gte", "lte", "gt", "lt",
-		"strict", "passthrough", "partial", "refine":
+		"strict", "passthrough", "partial":
 		t.follow(receiver, s)
 	default:
 		t.stop(unknown, call, s)
 	}
+}
+
+// isRefinedEnough reports whether a schema's own test leaves a value harmless.
+func (t *tracer) isRefinedEnough(method string, test *ir.Node, s state) bool {
+	value := node(ir.Unknown, test)
+	q := &inquiry{t, t.asker, place{root: value}, inquirySteps}
+	if method == "startsWith" {
+		return q.provenByPrefix(value, test, ir.True, s.frame)
+	}
+	return q.provenByCallee(place{node(ir.Call, test, test, value), "", s.frame}, ir.True)
 }
 
 // validated follows the result of checking a value against a schema, if that is

@@ -2,7 +2,6 @@ package flow
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 
@@ -55,8 +54,9 @@ type sink struct {
 }
 
 const (
-	anyChain  = `.*`
-	httpVerbs = "get post put patch delete head"
+	anyChain    = `.*`
+	pathMethods = "read_text read_bytes write_text write_bytes unlink rmdir mkdir iterdir open"
+	httpVerbs   = "get post put patch delete head"
 )
 
 var sinks = map[ir.Language][]sink{
@@ -114,7 +114,7 @@ var sinks = map[ir.Language][]sink{
 		{onePath, "open", "", "."},
 		{onePath, "os io aiofiles shutil", "", "open remove unlink rmdir mkdir makedirs listdir scandir walk chmod rmtree"},
 		{twoPaths, "os shutil", "", "rename replace symlink copy copy2 copyfile copytree move"},
-		{receiverPath, "pathlib", anyChain, "read_text read_bytes write_text write_bytes unlink rmdir mkdir iterdir open"},
+		{receiverPath, "pathlib", anyChain, pathMethods},
 		{urlFirst, "requests httpx aiohttp", `(\.\w*(Session|Client|session)(\(\))?)?`, httpVerbs},
 		{urlSecond, "requests httpx aiohttp urllib3", `(\.\w*(Session|Client|session|Manager)(\(\))?)?`, "request stream"},
 		{urlFirst, "urllib", `\.request`, "urlopen urlretrieve"},
@@ -197,7 +197,7 @@ func Models(module string, language ir.Language) bool {
 // isPathMethod reports whether a Python method of this name is pathlib's, whatever
 // its object is seen to be: one that is made with / is seen as text.
 func isPathMethod(name string) bool {
-	return slices.Contains([]string{"read_text", "read_bytes", "write_text", "write_bytes", "unlink", "iterdir"}, name)
+	return lists(pathMethods, name)
 }
 
 // mayLaunch reports whether a member of this name is looked at even in a project

@@ -70,6 +70,7 @@ type state struct {
 	frame    *frame  // the calls that the walk has gone into
 	quotes   byte    // the shell quote that is open where the text lands, or 0
 	present  bool    // the walk has passed presenceKey
+	first    bool    // the walk is in map's callback for the first item
 	vetted   bool    // the list's items are known not to start with a dash
 	indirect bool    // the value only chooses what is read
 	addedBy  *ir.Def // what appended the items to their list
@@ -198,7 +199,7 @@ func (t *tracer) part(n *ir.Node, s state) {
 func (t *tracer) firstVisit(n *ir.Node, s state) bool { return t.firstVisitOf(n, nil, s) }
 
 func (t *tracer) firstVisitOf(n *ir.Node, def *ir.Def, s state) bool {
-	if t.visited.add(visit{n, def, s.path, s.frame, s.blame.site, s.blame.caller, s.quotes, s.present, s.indirect}, n.Pos, t.firstEntry) {
+	if t.visited.add(visit{n, def, s.path, s.frame, s.blame.site, s.blame.caller, s.quotes, s.present, s.indirect, s.first}, n.Pos, t.firstEntry) {
 		return true
 	}
 	t.ends++
@@ -293,6 +294,9 @@ func (t *tracer) field(n *ir.Node, s state) {
 		t.stop(made, n, s)
 		return
 	}
+	if n.Is(ir.Mapped) && s.first {
+		key, s.first = "0", false
+	}
 	if len(n.Kids) == 2 && n.Kids[1].Op == ir.Name {
 		if keys := t.what(n.Kids[1], s); len(keys) == 1 && keys[0].is(ir.String) {
 			key = keys[0].node.Text
@@ -348,6 +352,9 @@ func (t *tracer) list(n *ir.Node, s state) {
 	}
 	if !isIndex(key) {
 		return
+	}
+	if n.Is(ir.Mapped) {
+		s.first = key == "0"
 	}
 	if key == "0" && len(n.Kids) > 1 && n.Kids[0].Op == ir.Spread && t.goal != callee && t.isFilled(n.Kids[0], s) {
 		t.follow(n.Kids[0], s)

@@ -119,6 +119,9 @@ func (t *tracer) spellings(w *word) []string {
 			w.texts = append(w.texts, o.node.Text)
 		case o.kind == library && o.node.Op == ir.Call && len(o.node.Args()) > 0: // os.Getenv("SHELL")
 			w.texts = append(w.texts, "$"+o.node.Args()[0].Text)
+			if fallback := argumentAt(o.node, 1, "default"); fallback != nil && fallback.Op == ir.String {
+				w.texts = append(w.texts, fallback.Text)
+			}
 		case o.kind == library:
 			w.texts = append(w.texts, "$"+o.api[strings.LastIndexByte(o.api, '.')+1:])
 		}

@@ -56,6 +56,7 @@ const (
 	Explained                   // a Call whose callbacks have Implied calls
 	Appended                    // a List added to another
 	AtEnd                       // an Appended one that comes after all that was there
+	Mapped                      // a List that map makes, and the Field that is the item it is made from
 	Tagged                      // a Call written as a tagged template
 )
 

@@ -106,11 +106,13 @@ func (l *lowerer) builtinMethod(call *ir.Node, end uint32) *ir.Node {
 	case "forEach", "filter", "find", "some", "every":
 		l.Callback(call, args[0], l.Field(receiver, ir.AnyKey), l.Node(ir.Unknown, call.Pos))
 	case "map", "flatMap":
-		item := l.Callback(call, args[0], l.Field(receiver, ir.AnyKey), l.Node(ir.Scalar, call.Pos))
+		each := l.Field(receiver, ir.AnyKey)
+		item := l.Callback(call, args[0], each, l.Node(ir.Scalar, call.Pos))
 		if name == "flatMap" {
-			item = l.Node(ir.Spread, call.Pos, item)
+			return l.Repeated(call.Pos, l.Node(ir.Spread, call.Pos, item))
 		}
-		return l.Repeated(call.Pos, item)
+		each.With(ir.Mapped)
+		return l.Repeated(call.Pos, item).With(ir.Mapped)
 	case "reduce":
 		start := l.Node(ir.Either, call.Pos, args[1:]...)
 		return l.Node(ir.Either, call.Pos, start, l.Callback(call, args[0], start, l.Field(receiver, ir.AnyKey)))
