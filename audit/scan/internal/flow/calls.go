@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/spawnguard/spawnguard/audit/scan/internal/ir"
@@ -86,19 +87,22 @@ func into(call *ir.Node, fn *ir.Func, outer, caller *frame) *frame {
 	if caller != nil {
 		f.depth = caller.depth + 1
 	}
-	for active := caller; active != nil; active = active.caller {
-		if active.call == call {
-			return nil
-		}
-	}
-	if f.depth >= maxCallDepth {
+	if f.depth >= maxCallDepth || caller.isIn(call) {
 		return nil
 	}
 	return f
 }
 
+func (f *frame) isIn(call *ir.Node) bool {
+	return f != nil && (f.call == call || f.caller.isIn(call))
+}
+
 // enter follows what a function returns to a call.
 func (t *tracer) enter(call *ir.Node, fn *ir.Func, outer *frame, s state) {
+	if s.frame.isIn(call) { // the body is being followed already
+		t.derived(computed, call, s, call.Args()...)
+		return
+	}
 	inner := s
 	if inner.frame = into(call, fn, outer, s.frame); inner.frame == nil {
 		t.derived(unknown, call, s, call.Args()...)
@@ -141,7 +145,7 @@ func (t *tracer) libraryCall(call *ir.Node, api string, s state) {
 		return
 	}
 	args := call.Args()
-	switch effectOf(api) {
+	switch effect := effectOf(api); effect {
 	case keeps:
 		if len(args) == 0 {
 			t.follow(node(ir.List, call), s)
@@ -183,10 +187,13 @@ func (t *tracer) libraryCall(call *ir.Node, api string, s state) {
 		t.rewritten(call, s, args)
 	case rewrites:
 		t.replaced(call, api, s, args)
-	case fetches:
+	case fetches, prints:
 		t.external(call, api+"()", s)
 		if key, _ := s.path.head(); t.wantsText() && !t.goal.onlyTools() && !isLocalNumber(key) {
-			s.indirect = true
+			// A caller who picks a file or a URL may have written it. Of a command's output that is not known.
+			if s.indirect = cmp.Or(s.indirect, outside); effect == prints {
+				s.indirect = unknown
+			}
 			t.derived(computed, call, s, args[:min(len(args), 2)]...)
 		}
 	case notKnown:

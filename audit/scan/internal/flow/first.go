@@ -56,6 +56,21 @@ func (t *tracer) firstWords(text *ir.Node, s state) (words []*ir.Node) {
 	return words
 }
 
+// upToSpace returns the parts of a text that are written before its first space.
+func upToSpace(n *ir.Node) *ir.Node {
+	text, started := unsplit(n), false
+	if text.Op != ir.Concat {
+		return n
+	}
+	for i, part := range text.Kids {
+		if part.Op == ir.String && started && strings.Contains(part.Text, " ") {
+			return node(ir.Concat, text, text.Kids[:i]...)
+		}
+		started = started || part.Op != ir.String
+	}
+	return n
+}
+
 func startsWithSpace(n *ir.Node) bool {
 	switch n.Op {
 	case ir.Concat:

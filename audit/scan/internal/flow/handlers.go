@@ -98,8 +98,8 @@ func (t *tracer) toolInput(param *ir.Node, in *input, s state) {
 	if in.schema != nil && t.holdsNoText(in.schema, schema, s) || typeIsEnforced && t.holdsNoText(typeOf(param), identity, s) {
 		t.stop(made, param, s)
 		return
-	} else if s.indirect {
-		t.stop(outside, param, s)
+	} else if s.indirect != made {
+		t.stop(s.indirect, param, s)
 		return
 	}
 	name := param.In.Params[param.Index].Name

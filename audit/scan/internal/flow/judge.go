@@ -141,6 +141,9 @@ func (j *judgement) options() (options []*word) {
 	if strings.HasSuffix(j.target.api, "()") && j.target.node.Op == ir.Call { // execa({shell: true})`…`
 		options = append(options, &word{node: node(ir.Either, j.call, j.target.node.Args()...), state: j.start})
 	}
+	if last := j.arg(2, ""); last != nil && last[0].node.Op == ir.Record {
+		return append(options, last...)
+	}
 	return slices.Concat(options, j.arg(1, ""), j.arg(2, ""))
 }
 
@@ -284,7 +287,7 @@ func (j *judgement) firstWord(program []*word) (origins []origin) {
 		fixed := false
 		j.ask(func() { fixed = j.firstWords(unsplit(w.node), w.state) != nil })
 		if !fixed {
-			origins = j.unsafe(text, w)
+			origins = j.unsafe(text, &word{node: upToSpace(w.node), state: w.state})
 		}
 	}
 	return origins

@@ -20,6 +20,7 @@ const (
 	doubleQuotes               // it is them between double quotes, where a shell still expands
 	rewrites                   // it is text made of them alone
 	fetches                    // it comes from elsewhere, such as a file that they name
+	prints                     // it is the output of the command that they are
 	measures                   // it tells something about the machine, whatever it is given
 	picks                      // it is an item of the receiver
 	pairs                      // it lists the receiver's keys and values
@@ -58,8 +59,10 @@ func effectOf(api string) effect {
 	case "util.format", "encodeURIComponent", "url.fileURLToPath", "shlex.split", "textwrap.dedent", "re.sub", "pathlib.Path", "min", "max",
 		"fmt.Sprint", "fmt.Sprintln":
 		return rewrites
-	case "fetch", "open", "os.getenv", "os.Getenv", "os.ReadFile", "os.popen":
+	case "fetch", "open", "os.getenv", "os.Getenv", "os.ReadFile":
 		return fetches
+	case "os.popen", "zx.$", "zx.$()":
+		return prints
 	}
 	if strings.Contains(api, "()") { // a method of what a library returned
 		return notKnown
@@ -77,7 +80,9 @@ func effectOf(api string) effect {
 		if strings.HasPrefix(name, "path.") {
 			return rewrites
 		}
-	case "child_process", "subprocess", "os/exec", "axios", "requests", "httpx":
+	case "child_process", "execa", "subprocess", "os/exec":
+		return prints
+	case "axios", "requests", "httpx":
 		return fetches
 	case "fs", "fs/promises":
 		if !strings.Contains(name, "realpath") && !strings.Contains(name, "mkdtemp") {

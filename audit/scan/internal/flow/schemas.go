@@ -88,7 +88,7 @@ func (t *tracer) validated(call *ir.Node, s state) bool {
 	if t.holdsNoText(receiver, g, s) {
 		t.stop(made, call, s)
 	} else {
-		t.part(call.Args()[0], s)
+		t.follow(call.Args()[0], s)
 	}
 	return true
 }

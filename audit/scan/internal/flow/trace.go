@@ -72,7 +72,7 @@ type state struct {
 	present  bool    // the walk has passed presenceKey
 	first    bool    // the walk is in map's callback for the first item
 	vetted   bool    // the list's items are known not to start with a dash
-	indirect bool    // the value only chooses what is read
+	indirect kind    // if not made, the value only chooses what is read, and a tool's counts as this
 	addedBy  *ir.Def // what appended the items to their list
 	blame    blame
 	trail    *step
@@ -199,7 +199,7 @@ func (t *tracer) part(n *ir.Node, s state) {
 func (t *tracer) firstVisit(n *ir.Node, s state) bool { return t.firstVisitOf(n, nil, s) }
 
 func (t *tracer) firstVisitOf(n *ir.Node, def *ir.Def, s state) bool {
-	if t.visited.add(visit{n, def, s.path, s.frame, s.blame.site, s.blame.caller, s.quotes, s.present, s.indirect, s.first}, n.Pos, t.firstEntry) {
+	if t.visited.add(visit{n, def, s.path, s.frame, s.blame.site, s.blame.caller, s.quotes, s.indirect, s.present, s.first}, n.Pos, t.firstEntry) {
 		return true
 	}
 	t.ends++

@@ -8,7 +8,7 @@ import (
 )
 
 func (t *tracer) name(n *ir.Node, s state) {
-	if t.wantsText() && !s.indirect && t.checked(t.goal, n, s) {
+	if t.wantsText() && s.indirect == made && t.checked(t.goal, n, s) {
 		t.stop(made, n, s)
 		return
 	}

@@ -4,13 +4,14 @@ import "github.com/spawnguard/spawnguard/audit/scan/internal/ir"
 
 // A visit is a place that a walk has been, and all of its state that matters.
 type visit struct {
-	node                     *ir.Node
-	def                      *ir.Def
-	path                     path
-	frame                    *frame
-	site, caller             *ir.Node
-	quotes                   byte
-	present, indirect, first bool
+	node           *ir.Node
+	def            *ir.Def
+	path           path
+	frame          *frame
+	site, caller   *ir.Node
+	quotes         byte
+	indirect       kind
+	present, first bool
 }
 
 // visits is a hash set that is emptied like a stack. Walks are short, many and
