@@ -89,6 +89,45 @@ func (t *tracer) exposureOf(w *word, options *optionSet) goal {
 	return optionText
 }
 
+// remoteScript reports the tool's arguments that a program hands to a shell on another machine.
+func (j *judgement) remoteScript(line []*word) {
+	if !j.hasTools {
+		return
+	}
+	for _, w := range line[min(1, len(line)):] {
+		isRemote := false
+		if j.ask(func() { isRemote = j.isRemote(w) }); isRemote {
+			for _, o := range fromTools(j.unsafe(shellText, placed([]*word{w})...)) {
+				j.add(report.ShellScript, o).Note = "ssh and adb shell join their words into a script, so quote each one."
+			}
+		}
+	}
+}
+
+// isRemote reports whether a word comes after ssh's destination, or after adb's shell.
+func (t *tracer) isRemote(w *word) bool {
+	var earlier []*word
+	first := w.before
+	for ; first != nil && first.before != nil && len(earlier) < maxLookBack; first = first.before {
+		earlier = append(earlier, first)
+	}
+	runs := func(program string) bool {
+		return first != nil && slices.ContainsFunc(t.spellings(first), func(text string) bool { return programName(text) == program })
+	}
+	switch {
+	case runs("adb"):
+		return slices.ContainsFunc(earlier, func(other *word) bool {
+			return all(t.spellings(other), func(text string) bool { return text == "shell" })
+		})
+	case runs("ssh"):
+		return slices.ContainsFunc(earlier, func(other *word) bool {
+			isOption := slices.ContainsFunc(t.spellings(other), func(text string) bool { return strings.HasPrefix(text, "-") })
+			return !isOption && !other.many && t.exposureOf(other, optionsOf("ssh")) == optionText
+		})
+	}
+	return false
+}
+
 // libraryLine returns the command line that a method of git's or sh's wrappers runs.
 func (j *judgement) libraryLine() []*word {
 	name := j.target.api[strings.LastIndexByte(j.target.api, '.')+1:]

@@ -255,6 +255,7 @@ func (j *judgement) applyRules(l launch) {
 		j.report(report.UncheckedURL, fromTools(j.unsafe(urlText, j.arg(int(j.form-urlFirst), "url")...)))
 	}
 	j.injectedOptions(j.separateWords(l))
+	j.remoteScript(l.line)
 }
 
 func (j *judgement) paths() []*word {

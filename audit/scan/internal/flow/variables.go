@@ -12,7 +12,7 @@ func (t *tracer) name(n *ir.Node, s state) {
 		t.stop(made, n, s)
 		return
 	}
-	s.vetted = s.vetted || t.goal == items && t.hasTools && t.checked(optionText, n, s.reading(ir.AnyKey))
+	s.vetted = s.vetted || t.goal == items && t.hasTools && (t.checked(optionText, n, s.reading(ir.AnyKey)) || t.checked(optionText, n, s))
 	v := n.Var
 	if v == nil {
 		t.global(n, s)

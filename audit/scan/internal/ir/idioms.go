@@ -66,8 +66,12 @@ func (b *Builder) Partial(fn *Node, bound []*Node) *Node {
 		return fn
 	}
 	return b.Function(fn.Pos, "", func() {
-		kids := append([]*Node{fn}, bound...)
-		kids = append(kids, b.Node(Spread, fn.Pos, b.Param(fn.Pos, Parameter{Rest: true})))
+		named := slices.IndexFunc(bound, func(arg *Node) bool { return arg.Op == Entry || arg.Is(Keywords) })
+		if named < 0 {
+			named = len(bound)
+		}
+		rest := b.Node(Spread, fn.Pos, b.Param(fn.Pos, Parameter{Rest: true}))
+		kids := slices.Concat([]*Node{fn}, bound[:named], []*Node{rest}, bound[named:])
 		if b.File.Language == Python {
 			kids = append(kids, b.Node(Spread, fn.Pos, b.Param(fn.Pos, Parameter{Keywords: true})).With(Keywords))
 		}
