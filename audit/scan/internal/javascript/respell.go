@@ -36,6 +36,7 @@ var respellings = sync.OnceValue(func() []respelling {
 		row(' ', `\bfor *(?:await *)?\(((?:await +)?using) +`+name+` +of\b`),
 		row('_', `\b(import\(["'][^"'\n]*["'](?:, *\{[^()\n]*\})?\))\.`), // as a type, unless it is a promise
 		row('_', `\btypeof +(import\(["'][^"'\n]*["']\))`),
+		row('_', `(\\[\\\x60])`), // in a template that is a type
 		row('|', `[^&](&)[^&=]`), // in JSX text; as an operator, | is lowered alike
 		row('|', `<\w(?:[^<>\n]*[^=])?>[^<>{}()\n]*(&&)[^<>{}()\n]*</`),
 	}
