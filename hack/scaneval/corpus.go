@@ -4,6 +4,8 @@ import (
 	"embed"
 	"encoding/csv"
 	"fmt"
+	"slices"
+	"strings"
 )
 
 //go:embed *.tsv
@@ -11,14 +13,30 @@ var tables embed.FS
 
 // An advisory is a flaw that was published.
 type advisory struct {
-	id, kind        string
-	affected, fixed release // fixed has no version if there is none
+	id              string
+	kind            kind
+	places          []string // of the calls that the flaw is in
+	affected, fixed release  // fixed has no version if there is none
 }
 
 // A corpus is one set of packages.
 type corpus struct {
 	servers    []release
 	advisories []advisory
+	isFlaw     map[line]bool
+}
+
+// A line is a file:line in a name@version.
+type line struct{ release, place string }
+
+func (c corpus) releases() []release {
+	releases := slices.Clone(c.servers)
+	for _, a := range c.advisories {
+		if releases = append(releases, a.affected); a.fixed.version != "" {
+			releases = append(releases, a.fixed)
+		}
+	}
+	return releases
 }
 
 func readTable(name string, columns int) ([][]string, error) {
@@ -45,12 +63,23 @@ func readCorpus(set string) (c corpus, err error) {
 			c.servers = append(c.servers, release{row[1], row[2], row[3]})
 		}
 	}
-	advisories, err := readTable("advisories.tsv", 7)
+	if len(c.servers) == 0 {
+		return c, fmt.Errorf("unknown set %q: use tuning or held-out", set)
+	}
+	labels, err := readTable("labels.tsv", 3)
+	if err != nil {
+		return c, err
+	}
+	c.isFlaw = map[line]bool{}
+	for _, row := range labels {
+		c.isFlaw[line{row[0], row[1]}] = row[2] == "flaw"
+	}
+	advisories, err := readTable("advisories.tsv", 8)
 	for _, row := range advisories {
 		if row[0] != set {
 			continue
 		}
-		a := advisory{id: row[5], kind: row[6], affected: release{row[1], row[2], row[3]}}
+		a := advisory{id: row[5], kind: kind(row[6]), places: strings.Fields(row[7]), affected: release{row[1], row[2], row[3]}}
 		if row[4] != "-" {
 			a.fixed = release{row[1], row[2], row[4]}
 		}
