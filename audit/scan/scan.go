@@ -1,5 +1,6 @@
-// Package scan finds shell injection in JavaScript, TypeScript, Python and Go,
-// and says whether an MCP tool's argument can reach it. It needs cgo.
+// Package scan finds outside input that reaches a command, a path or a URL in
+// JavaScript, TypeScript, Python and Go, and says whether it is an MCP tool's
+// argument. It needs cgo.
 package scan
 
 import (

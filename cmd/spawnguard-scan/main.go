@@ -1,4 +1,4 @@
-// Command spawnguard-scan finds shell injection in the source of MCP servers.
+// Command spawnguard-scan finds injection flaws in the source of MCP servers.
 package main
 
 import (
@@ -21,7 +21,7 @@ func main() {
 	status := 0
 	root := &cobra.Command{
 		Use:           "spawnguard-scan",
-		Short:         "Find shell injection in the source of MCP servers",
+		Short:         "Find injection flaws in the source of MCP servers",
 		Version:       version.Number,
 		SilenceErrors: true,
 		SilenceUsage:  true,

@@ -28,14 +28,15 @@ func newScanCommand(status *int) *cobra.Command {
 	var flags scanFlags
 	command := &cobra.Command{
 		Use:   "scan PATH...",
-		Short: "Scan JavaScript, TypeScript, Python and Go for shell injection",
-		Long: `Scan JavaScript, TypeScript, Python and Go for shell injection, and say whether
-an MCP tool's argument can reach it. The paths are scanned as one project.
+		Short: "Scan JavaScript, TypeScript, Python and Go for injection flaws",
+		Long: `Scan JavaScript, TypeScript, Python and Go for shell and argument injection, path
+traversal and unchecked URLs, and say whether an MCP tool's argument can reach
+them. The paths are scanned as one project.
 
 The exit status is 1 if there are findings; otherwise 2 if a file could not be
 scanned, no file was scanned or a flag is wrong; otherwise 0.`,
 		Example: `  spawnguard-scan scan src
-  spawnguard-scan scan --all --reachable-only node_modules/some-mcp-server
+  spawnguard-scan scan --reachable-only node_modules/some-mcp-server
   spawnguard-scan scan . --baseline scan-baseline.json
   spawnguard-scan scan . --severity-floor high --format sarif --output scan.sarif`,
 		RunE: func(command *cobra.Command, paths []string) error {

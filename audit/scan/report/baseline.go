@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/spawnguard/spawnguard/internal/jsonc"
 )
 
 // fingerprintName changes whenever the way to compute a fingerprint does.
@@ -23,23 +25,26 @@ func (f Finding) fingerprint() string {
 	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(f.ID+"\x00"+f.File+"\x00"+strings.Join(strings.Fields(before+after), ""))))
 }
 
-// Read reads a result that was written as JSON.
+// Read reads a result that was written as JSON, and may have gained comments since.
 func Read(r io.Reader) (result Result, err error) {
 	// PowerShell's > writes UTF-16.
 	text, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	if err != nil {
 		return result, err
 	}
+	document, err := jsonc.Parse("report", text)
+	if err != nil {
+		return result, fmt.Errorf("it is not JSON (%w)", err)
+	}
+	document.Root.Standardize()
+	text = document.Bytes()
 	var header struct{ Version json.Number }
 	if json.Unmarshal(text, &header) == nil {
 		if version, _ := header.Version.Int64(); version > formatVersion {
 			return result, fmt.Errorf("it has version %d, and this program reads version %d", version, formatVersion)
 		}
 	}
-	err = json.Unmarshal(text, &result)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return Result{}, fmt.Errorf("it is not JSON: %w, at byte %d", err, syntax.Offset)
-	} else if err != nil || result.Findings == nil {
+	if json.Unmarshal(text, &result) != nil || result.Findings == nil {
 		return Result{}, errors.New("it is not a scan's JSON report")
 	}
 	return result, nil

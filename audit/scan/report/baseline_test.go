@@ -66,6 +66,7 @@ func TestRead(t *testing.T) {
 		`{"findings": []}`:                    "",
 		`{"version": 2, "findings": {}}`:      "version 2",
 		"":                                    "not JSON",
+		"// accepted\r\n{\"findings\": [],}":  "",
 		"null":                                "not a scan's JSON report",
 		written(t, sample(), report.SARIF):    "not a scan's JSON report",
 		written(t, sample(), report.Markdown): "not JSON",
