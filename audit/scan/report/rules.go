@@ -48,7 +48,7 @@ func Rules() []Rule {
 		{ShellOption, High, "The shell option has a shell interpret the arguments", "Remove the shell option and pass the arguments as an array.", 78},
 		{OtherRuntime, High, "Deno or Bun starts a process", "Keep the program constant and check its arguments; then mark the call as reviewed.", 78},
 		{ArgumentInjection, High, "A tool's argument can be read as an option of the program",
-			"Refuse a value that starts with -, or put -- before it.", 88},
+			"Refuse a value that starts with -, or put -- before it (before a git revision, --end-of-options).", 88},
 		{PathTraversal, Medium, "A tool's argument chooses a file, and is not kept inside a directory",
 			"Resolve the path, and refuse it unless it is the directory or starts with the directory and a separator.", 22},
 		{UncheckedURL, Medium, "A tool's argument chooses the host of a request",

@@ -105,8 +105,9 @@ func fill(text []byte, with byte) {
 
 // blankTagArguments removes the type arguments of tagged templates, as in sql<Row>`…`.
 func blankTagArguments(text []byte) {
-	for start, end := 0, 0; ; start = end + 2 {
-		if end = bytes.Index(text[start:], []byte(">`")); end < 0 {
+	for start := 0; ; {
+		end := bytes.Index(text[start:], []byte(">`"))
+		if end < 0 {
 			return
 		}
 		end += start
@@ -121,5 +122,6 @@ func blankTagArguments(text []byte) {
 				break
 			}
 		}
+		start = end + 2
 	}
 }
