@@ -336,3 +336,10 @@ func TestDamagedFixtures(t *testing.T) {
 }
 
 var damagedCopies = flag.Int("damaged-copies", 10, "how many damaged copies of each fixture to scan")
+
+func TestSourceThatIsTooLargeStillHidesItsDist(t *testing.T) {
+	dir := write(t, files{"server.js": "eval(something)", "dist/server.js": "eval(x)"})
+	if got := scanDir(t, dir, scan.Options{MaxFileSize: 10}).Summary; got.FilesScanned != 0 || got.FilesSkipped != 1 {
+		t.Errorf("%+v", got)
+	}
+}

@@ -76,6 +76,7 @@ func Scan(ctx context.Context, paths []string, options Options) (report.Result, 
 	for _, path := range paths {
 		w.walkRoot(ctx, path)
 	}
+	w.sources = slices.DeleteFunc(w.sources, func(s *source) bool { return s.size > options.MaxFileSize })
 	if options.Listed != nil {
 		var bytes int64
 		for _, s := range w.sources {

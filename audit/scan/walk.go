@@ -90,6 +90,7 @@ func (w *walker) visit(ctx context.Context, path, realPath string) {
 	case info.Size() > w.MaxFileSize:
 		w.seen[realPath] = true
 		w.skip(path, fmt.Sprintf("its %d bytes are over the limit of %d; raise it with --max-file-size %dM", info.Size(), w.MaxFileSize, info.Size()>>20+1))
+		fallthrough // until the walk ends, since it may still be the source of a dist
 	default:
 		w.seen[realPath] = true
 		w.sources = append(w.sources, &source{path: path, name: w.name(path), size: info.Size(), place: placeOf(w.root, path)})
