@@ -40,7 +40,7 @@ func Rules() []Rule {
 		{ExecSyncDynamic, Critical, "execSync runs a command that is built at run time", withoutShell + ": execFileSync(program, [args]).", 78},
 		{ShellScript, Critical, "A shell is started with a script that is built at run time",
 			`Run the program itself, or keep the script constant and pass values after it, where it reads them as "$1".`, 78},
-		{ShellLibrary, Critical, "execa or shelljs gives a shell a command that is built at run time", withoutShell + ": execa(program, [args]).", 78},
+		{ShellLibrary, Critical, "A library gives a shell a command that is built at run time", withoutShell + ", as in execa(program, [args]), or else quote each value.", 78},
 		{Eval, Critical, "eval runs text as code", "Parse the data, or look the action up in a table of functions.", 95},
 		{FunctionConstructor, Critical, "The Function constructor compiles text as code", "Write an ordinary function, or look one up in a table.", 95},
 		{SpawnDynamicFile, High, "spawn starts a program that is chosen at run time", "Take the program from a fixed list.", 78},

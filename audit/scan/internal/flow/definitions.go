@@ -25,6 +25,9 @@ func (t *tracer) define(record *ir.Node, inputs map[*ir.Node]*input) {
 			handler = part.Kids[0]
 		}
 	}
+	if handler == nil {
+		handler = t.unnamedHandler(record)
+	}
 	if handler == nil || checkedBy == nil {
 		return
 	}
@@ -46,6 +49,23 @@ func (t *tracer) define(record *ir.Node, inputs map[*ir.Node]*input) {
 			inputs[params[first].Value] = &input{shapes}
 		}
 	}
+}
+
+// unnamedHandler returns the first function in a record that has MCP's own word for a schema.
+func (t *tracer) unnamedHandler(record *ir.Node) *ir.Node {
+	if !slices.ContainsFunc(record.Kids, func(part *ir.Node) bool { return part.Op == ir.Entry && part.Text == "inputSchema" }) {
+		return nil
+	}
+	for _, part := range record.Kids {
+		if part.Op != ir.Entry || strings.HasSuffix(part.Text, "Schema") {
+			continue
+		}
+		t.restart(sideSteps)
+		if slices.ContainsFunc(t.trace(callee, part, state{}), func(o origin) bool { return o.is(ir.Function) }) {
+			return part.Kids[0]
+		}
+	}
+	return nil
 }
 
 // exportedRecord returns a module's exports, since a module may be one tool's definition.

@@ -20,9 +20,10 @@ func (t *tracer) starts(n *ir.Node, s state, seen *[]*ir.Node) (firsts []*ir.Nod
 		case o.kind != made || len(*seen) > maxLookBack:
 			return nil, false
 		case o.node.Is(ir.AtEnd), slices.Contains(*seen, o.node): // as args = append(args, …) leads back to itself
-		case o.is(ir.String), o.is(ir.List) && !o.node.Is(ir.Appended) && len(o.node.Kids) > 0 && o.node.Kids[0].Op != ir.Spread:
+		case o.is(ir.List) && o.node.Is(ir.Appended): // inserted items leave a filled list filled
+		case o.is(ir.String), o.is(ir.List) && len(o.node.Kids) > 0 && o.node.Kids[0].Op != ir.Spread:
 			firsts = append(firsts, o.node)
-		case (o.is(ir.Concat) || o.is(ir.List)) && len(o.node.Kids) > 0 && !o.node.Is(ir.Appended):
+		case (o.is(ir.Concat) || o.is(ir.List)) && len(o.node.Kids) > 0:
 			*seen = append(*seen, o.node)
 			inner, known := t.starts(o.node.Kids[0], o.state, seen)
 			if firsts = append(firsts, inner...); !known {

@@ -59,7 +59,7 @@ func Analyse(project Project) []Finding {
 		}
 	}
 	for _, file := range project.Files {
-		if u := p.units[file]; file.Role == ir.Own && (u.hasTools || u.usesMCP) {
+		if u := p.units[file]; file.Role <= ir.Bundle && (u.hasTools || u.usesMCP) {
 			for _, record := range file.Named {
 				t.define(record, inputs)
 			}
