@@ -40,12 +40,15 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 			s.discard()
 		}
 	}()
-	// Before init starts: finding a cgroup may move this process, and init must
-	// be born where it has moved to. A spare init has waited for that too.
+	// Before init starts: systemd may move this process to a scope, and would leave
+	// its children behind.
+	if b.asksSystemd() {
+		launch.DropSpare()
+	}
 	if err := b.addCgroup(); err != nil {
 		return nil, err
 	}
-	if s.init, err = b.startInit(); err != nil {
+	if s.init, err = launch.Start(launch.Birth{Namespaces: b.namespaces()}); err != nil {
 		return nil, err
 	}
 	// Init is booting meanwhile.
@@ -90,16 +93,14 @@ func (b *builder) runsAsRoot() bool {
 	return unix.Geteuid() == 0
 }
 
-const allNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWNET
-
 func (b *builder) namespaces() uint64 {
 	switch {
 	case b.noNamespaces != nil:
 		return 0
 	case b.view.HostNetwork:
-		return allNamespaces &^ unix.CLONE_NEWNET
+		return launch.AllNamespaces &^ unix.CLONE_NEWNET
 	}
-	return allNamespaces
+	return launch.AllNamespaces
 }
 
 func (b *builder) attach(fd int) plan.Attachment {
@@ -232,7 +233,6 @@ func (b *builder) planNamespaces(v *view.View) (err error) {
 	s.view = v
 	b.plan.Mounts, b.plan.Landlock.Rules = v.Mounts(options), v.Rules()
 	b.plan.Listed = v.Passages()
-	b.plan.Loopback = !b.view.HostNetwork
 	if b.proxied {
 		b.plan.ProxyPort = proxy.Port
 	}

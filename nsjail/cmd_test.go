@@ -238,8 +238,8 @@ func TestInitHookRunsEarly(t *testing.T) {
 			order = append(order, strings.TrimPrefix(fields[1], "github.com/spawnguard/spawnguard/nsjail/internal/"))
 		}
 	}
-	hook := slices.Index(order, "child")
-	for _, later := range []string{"net", "testing", "cgroup", "proxy", "regexp/syntax"} {
+	hook := slices.Index(order, "early")
+	for _, later := range []string{"os", "net", "testing", "cgroup", "proxy", "regexp/syntax"} {
 		if i := slices.Index(order, later); hook < 0 || i >= 0 && i < hook {
 			t.Errorf("%s is initialised before the hook: %v", later, order)
 		}

@@ -1,24 +1,10 @@
 package main
 
 import (
-	"path/filepath"
-
 	"github.com/spf13/cobra"
 
 	"github.com/spawnguard/spawnguard/nsjail/bwrap"
 )
-
-// bwrapArguments returns bubblewrap's command line, if this program was started
-// under that name or with that subcommand.
-func bwrapArguments(args []string) ([]string, bool) {
-	switch {
-	case len(args) > 0 && filepath.Base(args[0]) == "bwrap":
-		return args[1:], true
-	case len(args) > 1 && args[1] == "bwrap":
-		return args[2:], true
-	}
-	return nil, false
-}
 
 // newBwrapCommand is for help and completion; main does not come through it.
 func newBwrapCommand() *cobra.Command {

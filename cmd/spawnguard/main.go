@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/spawnguard/spawnguard/cmd/spawnguard/internal/headstart"
 	"github.com/spawnguard/spawnguard/internal/version"
 	"github.com/spawnguard/spawnguard/nsjail/bwrap"
 )
@@ -65,17 +66,23 @@ func newRootCommand() *cobra.Command {
 }
 
 func main() {
-	if args, asked := bwrapArguments(os.Args); asked {
-		os.Exit(bwrap.Main(args))
+	status := execute()
+	headstart.End()
+	os.Exit(status)
+}
+
+func execute() int {
+	if args, isBwrap := headstart.BwrapArguments(); isBwrap {
+		return bwrap.Main(args)
 	}
 	err := newRootCommand().Execute()
 	if err == nil {
-		return
+		return 0
 	}
 	exit := &statusError{statusFailed, err}
 	errors.As(err, &exit)
 	if exit.err != nil {
 		say("%v", exit.err)
 	}
-	os.Exit(exit.status)
+	return exit.status
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/spawnguard/spawnguard/internal/headstart"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -57,9 +56,6 @@ func (o *runOptions) run(command *cobra.Command, args []string) error {
 	adviser, err := o.gather()
 	if err != nil {
 		return err
-	}
-	if o.suitsHeadStart(&adviser.Grant) {
-		defer headstart.Begin()()
 	}
 	if o.learn != "" {
 		return runLearning(command, adviser.Grant, o, args)

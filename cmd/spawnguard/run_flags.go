@@ -2,12 +2,10 @@ package main
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/spawnguard/spawnguard/cmd/spawnguard/internal/project"
 	"github.com/spf13/cobra"
 
-	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
@@ -75,10 +73,4 @@ func (o *runOptions) gather() (adviser profiles.Adviser, err error) {
 	saved, err := p.Grant(o.Warn)
 	adviser.Grant, adviser.Remember = profiles.Merge(saved, adviser.Grant), p.Command
 	return adviser, err
-}
-
-// suitsHeadStart reports that a spare init would be used.
-func (o *runOptions) suitsHeadStart(g *profiles.Grant) bool {
-	return o.policy == "" && o.learn == "" && !o.explain && g.Net != profiles.HostNetwork && g.Profile == "" &&
-		g.Limits.MemoryBytes == 0 && g.Limits.CPUs == 0 && g.Limits.Processes == 0 && !slices.Contains(g.Require, nsjail.Cgroup)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -67,7 +68,7 @@ func (b *bench) pooled() []result {
 	s := interleave(*rounds, callGap, call(pool), program(trivial))
 	b.bars = append(b.bars, bar{"os/exec, unconfined", s[1].median(), false}, bar{"spawnguard from Go, pooled", s[0].median(), true})
 	return []result{
-		{"pooled call from Go", "os/exec", s[0].median(), s[1].median(), "ms", "≤ 1.25×"},
+		{"pooled call from Go", "os/exec", s[0].median(), s[1].median(), "ms", "≤ 1.15×"},
 		{"the same, 99th percentile", "os/exec", s[0].p99(), s[1].p99(), "ms", "≤ 3×"},
 	}
 }
@@ -75,7 +76,7 @@ func (b *bench) pooled() []result {
 func (b *bench) cold() []result {
 	s := interleave(*rounds, settle, call(nil), bwrapLikeLibrary())
 	b.bars = append(b.bars, bar{"spawnguard from Go, cold", s[0].median(), true})
-	return []result{{"cold call from Go", "bwrap from Go", s[0].median(), s[1].median(), "ms", "≤ 0.8×"}}
+	return []result{{"cold call from Go", "bwrap from Go", s[0].median(), s[1].median(), "ms", "≤ 0.7×"}}
 }
 
 func (b *bench) run(args ...string) []string {
@@ -92,6 +93,21 @@ func (b *bench) launcher() []result {
 		{"`spawnguard run`", "bwrap, same mounts", s[0].median(), s[1].median(), "ms", "≤ 1.0×"},
 		{"`spawnguard run`", "bwrap, only `--ro-bind / /`", s[0].median(), s[2].median(), "ms", ""},
 	}
+}
+
+func (b *bench) standIn() []result {
+	usual := strings.Fields("--ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib --symlink usr/lib64 /lib64 " +
+		"--unshare-all --die-with-parent --proc /proc --dev /dev --tmpfs /tmp")
+	many := slices.Clone(usual)
+	for i := range 200 {
+		many = append(many, "--ro-bind", trivial, fmt.Sprint("/files/", i))
+	}
+	compare := func(what string, rounds int, options []string, target string) result {
+		line := slices.Concat([]string{b.bin + "/spawnguard", "bwrap"}, options, []string{trivial})
+		s := interleave(rounds, settle, program(line...), program(line[1:]...))
+		return result{"`spawnguard bwrap`, " + what, "bwrap", s[0].median(), s[1].median(), "ms", target}
+	}
+	return []result{compare("a usual line", *rounds, usual, "≤ 1.1×"), compare("200 more mounts", *rounds/25+1, many, "")}
 }
 
 func (b *bench) rate() []result {

@@ -16,11 +16,11 @@ var (
 	programs = flag.String("bin", "bin", "directory of the built programs")
 	rounds   = flag.Int("rounds", 500, "runs of each contender")
 	only     = flag.String("only", "", "comma-separated benchmarks to run, of those in the first column")
+	asCaller = flag.Bool("as-caller", false, "keep the caller's user, home and toolchains")
 	chart    = flag.String("chart", "", "write an SVG chart of launch times to this file")
 )
 
-// A bench is where the benchmarks run: in a small git repository, so that
-// protected paths are part of the work.
+// A bench is where the benchmarks run.
 type bench struct {
 	checkout, bin string
 	temp, project string
@@ -42,27 +42,41 @@ func main() {
 	flag.Parse()
 	b := &bench{checkout: must(os.Getwd()), bin: must(filepath.Abs(*programs)), temp: must(os.MkdirTemp("", "spawnguard-bench-"))}
 	defer os.RemoveAll(b.temp)
-	b.project = b.temp + "/project"
-	check(exec.Command("git", "init", "-q", b.project).Run())
-	check(os.Chdir(b.project))
-	check(os.Setenv("XDG_CACHE_HOME", b.temp+"/cache"))
-	check(os.Setenv("XDG_STATE_HOME", b.temp+"/state"))
+	var picture *os.File
+	if *chart != "" {
+		picture = must(os.Create(*chart))
+	}
+	b.install()
+	if *asCaller {
+		check(os.Setenv("XDG_CACHE_HOME", b.temp+"/cache"))
+		check(os.Setenv("XDG_STATE_HOME", b.temp+"/state"))
+	} else {
+		b.becomeOrdinary()
+	}
+	b.makeProject()
 
 	fmt.Println("| Benchmark | What | spawnguard | Beside | Peer | Ratio | Target |\n|-|-|-|-|-|-|-|")
 	for _, benchmark := range []struct {
-		name string
-		run  func() []result
+		name, peer string
+		run        func() []result
 	}{
-		{"pool", b.pooled}, {"mcp", b.roundTrip}, {"cold", b.cold}, {"run", b.launcher},
-		{"rate", b.rate}, {"pipe", b.pipe}, {"memory", b.memory}, {"others", b.others},
+		{"run", "bwrap", b.launcher}, {"cold", "bwrap", b.cold}, {"pool", trivial, b.pooled}, {"bwrap", "bwrap", b.standIn},
+		{"mcp", "node", b.roundTrip}, {"rate", "bwrap", b.rate}, {"pipe", "dd", b.pipe}, {"memory", trivial, b.memory},
+		{"runc", "runc", b.runc}, {"srt", b.sandboxRuntimePath(), b.sandboxRuntime},
 	} {
-		if *only == "" || strings.Contains(","+*only+",", ","+benchmark.name+",") {
-			for _, r := range benchmark.run() {
-				fmt.Printf("| %s | %s |\n", benchmark.name, r)
-			}
+		if *only != "" && !strings.Contains(","+*only+",", ","+benchmark.name+",") {
+			continue
+		}
+		if _, err := exec.LookPath(benchmark.peer); err != nil {
+			log.Printf("skipping %s: %v", benchmark.name, err)
+			continue
+		}
+		for _, r := range benchmark.run() {
+			fmt.Printf("| %s | %s |\n", benchmark.name, r)
 		}
 	}
-	if *chart != "" {
-		check(os.WriteFile(filepath.Join(b.checkout, *chart), drawChart(b.bars), 0o644))
+	if picture != nil {
+		must(picture.Write(drawChart(b.bars)))
+		check(picture.Close())
 	}
 }

@@ -2,9 +2,8 @@ package main
 
 import (
 	"fmt"
+	"log"
 	"os"
-	"os/exec"
-	"syscall"
 )
 
 // runcConfig has the same namespaces, and the host's root read-only.
@@ -32,37 +31,27 @@ const runtimeSettings = `{
   "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}
 }`
 
-func (b *bench) others() []result {
-	settings := b.temp + "/settings.json"
-	check(os.WriteFile(settings, []byte(runtimeSettings), 0o644))
-	runtime := program(b.checkout+"/test/bwrap/node_modules/.bin/srt", "--settings", settings, trivial)
-
-	s := interleave(*rounds/25+1, settle, program(b.run(trivial)...), b.runc(), runtime)
-	b.bars = append(b.bars, bar{"runc", s[1].median(), false}, bar{"sandbox-runtime", s[2].median(), false})
-	return []result{
-		{"`spawnguard run`", "runc", s[0].median(), s[1].median(), "ms", ""},
-		{"`spawnguard run`", "sandbox-runtime", s[0].median(), s[2].median(), "ms", ""},
-	}
+func (b *bench) beside(name string, peer ...string) []result {
+	s := interleave(*rounds/25+1, settle, program(b.run(trivial)...), program(peer...))
+	b.bars = append(b.bars, bar{name, s[1].median(), false})
+	return []result{{"`spawnguard run`", name, s[0].median(), s[1].median(), "ms", ""}}
 }
 
-// runc never runs as root, as which it would add to the machine's cgroups.
-func (b *bench) runc() func() {
-	uid, gid := os.Getuid(), os.Getgid()
-	var attr syscall.SysProcAttr
-	if uid == 0 {
-		const nobody = 65534
-		uid, gid, attr.Credential = nobody, nobody, &syscall.Credential{Uid: nobody, Gid: nobody}
+func (b *bench) sandboxRuntimePath() string { return b.checkout + "/test/bwrap/node_modules/.bin/srt" }
+
+func (b *bench) sandboxRuntime() []result {
+	settings := b.temp + "/settings.json"
+	check(os.WriteFile(settings, []byte(runtimeSettings), 0o644))
+	return b.beside("sandbox-runtime", b.sandboxRuntimePath(), "--settings", settings, trivial)
+}
+
+func (b *bench) runc() []result {
+	if os.Getuid() == 0 {
+		log.Print("skipping runc: as root it would add to the machine's cgroups")
+		return nil
 	}
 	bundle := b.temp + "/bundle"
-	check(os.Chmod(b.temp, 0o755))
-	for _, dir := range []string{bundle, bundle + "/rootfs"} {
-		check(os.Mkdir(dir, 0o755))
-		check(os.Chown(dir, uid, gid))
-	}
-	check(os.WriteFile(bundle+"/config.json", fmt.Appendf(nil, runcConfig, trivial, uid, gid), 0o644))
-	return func() {
-		cmd := exec.Command("runc", "--root", bundle+"/state", "run", "--bundle", bundle, "spawnguard-bench")
-		cmd.SysProcAttr = &attr
-		check(cmd.Run())
-	}
+	check(os.MkdirAll(bundle+"/rootfs", 0o755))
+	check(os.WriteFile(bundle+"/config.json", fmt.Appendf(nil, runcConfig, trivial, os.Getuid(), os.Getgid()), 0o644))
+	return b.beside("runc", "runc", "--root", bundle+"/state", "run", "--bundle", bundle, "spawnguard-bench")
 }

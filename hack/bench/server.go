@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	_ "embed"
 	"fmt"
 	"io"
 	"log"
@@ -9,6 +10,9 @@ import (
 	"os/exec"
 	"strings"
 )
+
+//go:embed server.mjs
+var nodeServer string
 
 // A server is an MCP server on stdio, and just enough of a client.
 type server struct {
@@ -51,7 +55,7 @@ func (b *bench) startGuard() *server {
 }
 
 func (b *bench) roundTrip() []result {
-	ours, node := b.startGuard(), startServer("node", b.checkout+"/hack/bench/server.mjs")
+	ours, node := b.startGuard(), startServer("node", "--input-type=module", "--eval", nodeServer)
 	defer ours.stop()
 	defer node.stop()
 	s := interleave(*rounds, callGap, ours.runTrivial, node.runTrivial)

@@ -8,12 +8,13 @@ import (
 	"os"
 	"runtime"
 
+	"github.com/opencontainers/runc/libcontainer/system"
+	"github.com/opencontainers/runc/libcontainer/utils"
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
-	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
 
 // versionLine is the release whose options these are, in the form that its
@@ -37,10 +38,7 @@ func Main(args []string) int {
 	r := newRequest(os.Environ(), ownCapabilities())
 	r.readFD = readInherited
 	r.warn = func(text string) { r.say(severityWarning, text) }
-	status, err := 0, r.parse(args)
-	if err == nil {
-		status, err = r.run()
-	}
+	status, err := r.run(args)
 	switch {
 	case err == nil:
 	case errors.Is(err, errHelp):
@@ -51,7 +49,7 @@ func Main(args []string) int {
 		fmt.Fprint(os.Stderr, usage())
 		status = statusFailed
 	default:
-		r.say(severityError, err.Error())
+		r.say(severityError, r.word(err))
 		status = statusFailed
 	}
 	return status
@@ -65,55 +63,38 @@ func (r *request) say(severity int, text string) {
 	fmt.Fprintf(os.Stderr, "%sbwrap: %s\n", prefix, printable.Line(text))
 }
 
-func (r *request) run() (int, error) {
-	if err := r.settle(); err != nil {
+func (r *request) run(args []string) (int, error) {
+	if err := r.settle(args); err != nil {
 		return 0, err
 	}
-	sandbox, err := launch.StartBwrap(r.start())
+	sandbox, err := launch.Start(r.birth())
 	if err != nil {
-		return 0, r.explain(err)
+		return 0, err
 	}
 	// Init is booting meanwhile.
-	r.plan.IgnoredSignals, r.plan.BlockedSignals = resetSignals()
-	if r.plan.DieWithLauncher {
-		_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0) // fails only for a bad signal
+	r.plan.IgnoredSignals, r.handover.BlockedSignals = resetSignals()
+	if r.handover.DieWithLauncher {
+		_ = system.SetParentDeathSignal(uintptr(unix.SIGKILL)) // fails only for a bad signal
 	}
 	closeInheritedBut(r.infoFD, r.statusFD, r.usernsBlockFD)
-	first, err := sandbox.Prepare(&r.plan)
-	if err == nil && r.plan.Pause {
-		if err = r.announce(first); err == nil {
+	_, err = sandbox.Prepare(&r.plan, nil)
+	if err == nil && r.handover.Pause {
+		if err = r.announce(sandbox.FirstPid()); err == nil {
 			sandbox.Resume()
 		}
 	}
 	if err != nil {
 		sandbox.Abandon()
-		return 0, r.explain(err)
+		return 0, err
 	}
 
-	ending, started, err := sandbox.Wait()
+	ending, started, err := sandbox.AwaitCommand()
 	if err != nil {
-		return 0, r.explain(err)
+		return 0, err
 	}
-	status := ending.ExitStatus()
-	if ending.Signaled() {
-		status = 128 + int(ending.Signal())
-	}
+	status := utils.ExitStatus(ending)
 	if started && r.statusFD != plan.NoFD {
-		err = writeAll("--json-status-fd", r.statusFD, fmt.Sprintf("{ \"exit-code\": %d }\n", status))
+		_ = tell(r.statusFD, fmt.Sprintf("{ \"exit-code\": %d }\n", status)) // the caller may have stopped listening
 	}
-	return status, err
-}
-
-func (r *request) explain(err error) error {
-	var failure *script.Failure
-	errors.As(err, &failure)
-	switch {
-	case errors.As(err, new(*launch.NamespaceError)):
-		return fmt.Errorf("%w; \"spawnguard doctor\" gives the cause and the fix", err)
-	case failure != nil && failure.Name == plan.CallExecute:
-		return fmt.Errorf("execvp %s: %w", r.plan.Program, failure.Errno)
-	case failure != nil && failure.Name == plan.CallNoUserNamespaces:
-		return errors.New(failure.Name)
-	}
-	return err
+	return status, nil
 }

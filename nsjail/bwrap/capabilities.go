@@ -1,49 +1,39 @@
 package bwrap
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/opencontainers/runc/libcontainer/capabilities"
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
 
-// capabilityNames lists them by number.
-const capabilityNames = `chown dac_override dac_read_search fowner fsetid kill setgid setuid
-	setpcap linux_immutable net_bind_service net_broadcast net_admin net_raw ipc_lock ipc_owner
-	sys_module sys_rawio sys_chroot sys_ptrace sys_pacct sys_admin sys_boot sys_nice
-	sys_resource sys_time sys_tty_config mknod lease audit_write audit_control setfcap
-	mac_override mac_admin syslog wake_alarm block_suspend audit_read perfmon bpf
-	checkpoint_restore`
-
 func parseCapabilities(text string) (uint64, error) {
-	lower := strings.ToLower(text)
-	if lower == "all" {
+	upper := strings.ToUpper(text)
+	if upper == "ALL" {
 		return ^uint64(0), nil
 	}
 	if number, err := strconv.ParseUint(text, 10, 6); err == nil {
 		return 1 << number, nil
 	}
-	if name, prefixed := strings.CutPrefix(lower, "cap_"); prefixed {
-		if number := slices.Index(strings.Fields(capabilityNames), name); number >= 0 {
-			return 1 << number, nil
-		}
+	if number := slices.Index(capabilities.KnownCapabilities(), upper); number >= 0 {
+		return 1 << number, nil
 	}
-	return 0, fmt.Errorf("%q is no capability; write them like CAP_NET_ADMIN, or ALL", text)
+	return 0, complain("unknown cap: %s", text)
 }
 
 func (r *request) changeCapabilities(adding bool) action {
 	return func(operands []string) error {
 		set, err := parseCapabilities(operands[0])
-		r.plan.Grant = true
+		r.handover.Grant = true
 		if adding {
-			r.plan.Capabilities |= set
+			r.handover.Capabilities |= set
 		} else {
-			r.plan.Capabilities &^= set
+			r.handover.Capabilities &^= set
 		}
 		return err
 	}
@@ -59,7 +49,7 @@ func ownCapabilities() uint64 {
 // settleCapabilities leaves root what it has unless an option changed that, and
 // gives anyone else exactly what the options add.
 func (r *request) settleCapabilities(inUserNamespace bool) {
-	p := &r.plan
+	p := &r.handover
 	p.Capabilities &= 1<<script.CapabilityCount() - 1
 	p.Grant = p.Grant || os.Getuid() != 0
 	p.OwnCapabilities = inUserNamespace || p.InnerNamespaceFD >= 0

@@ -1,7 +1,6 @@
 package bwrap
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -37,18 +36,74 @@ func (d descriptor) Read(into []byte) (int, error) {
 	return max(n, 0), err
 }
 
+// notOpen stands in for a descriptor that the caller did not open, or that an
+// earlier option uses up. Using it fails, and never reaches one of the sandbox's own.
+const notOpen = 1<<31 - 1
+
 func readInherited(fd int) ([]byte, error) {
 	if !isInherited(fd) {
-		return nil, fmt.Errorf("descriptor %d is not open", fd)
+		return nil, unix.EBADF
 	}
 	data, err := io.ReadAll(io.LimitReader(descriptor(fd), maxInput+1))
 	if len(data) > maxInput {
 		err = fmt.Errorf("it holds more than %d MiB", maxInput>>20)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("read descriptor %d: %w", fd, err)
+	return data, err
+}
+
+// spend reads a descriptor, which the sandbox then does not get.
+func (r *request) spend(fd int) ([]byte, error) {
+	if slices.Contains(r.handover.SpentFDs, fd) {
+		return nil, unix.EBADF
 	}
-	return data, nil
+	r.handover.SpentFDs = append(r.handover.SpentFDs, fd)
+	return r.readFD(fd)
+}
+
+// settleDescriptors goes in the order in which bubblewrap uses them.
+func (r *request) settleDescriptors() error {
+	h := &r.handover
+	if r.seccompFD != plan.NoFD {
+		if err := r.readFilter(r.seccompFD); err != nil {
+			return err
+		}
+	}
+	spent := slices.Clone(h.SpentFDs)
+	check := func(fd *int, otherwise int) {
+		if *fd != plan.NoFD && (!isInherited(*fd) || slices.Contains(spent, *fd)) {
+			*fd = otherwise
+		}
+	}
+	for _, fd := range []*int{&r.usernsFD, &h.InnerNamespaceFD, &h.PIDNamespaceFD, &r.usernsBlockFD} {
+		check(fd, notOpen)
+	}
+	for _, fd := range []*int{&r.infoFD, &r.statusFD} {
+		if check(fd, notOpen); *fd != plan.NoFD {
+			spent, h.SpentFDs, h.Pause = append(spent, *fd), append(h.SpentFDs, *fd), true
+		}
+	}
+	for i := range h.Attachments {
+		check(&h.Attachments[i], notOpen)
+		spent = append(spent, h.Attachments[i])
+	}
+	// There is then nothing to wait for, or to hold.
+	check(&h.BlockFD, plan.NoFD)
+	check(&h.SyncFD, plan.NoFD)
+	return nil
+}
+
+func (r *request) readFilter(fd int) error {
+	filter, err := r.spend(fd)
+	switch {
+	case err != nil:
+		return because(err, "Can't read seccomp data")
+	case len(filter)%unix.SizeofSockFilter != 0:
+		return complaint("Invalid seccomp data, must be multiple of 8")
+	case len(filter) > unix.BPF_MAXINSNS*unix.SizeofSockFilter:
+		return errFilterRefused // the kernel is told the length in 16 bits, so it might not see that
+	}
+	r.plan.Filters = append(r.plan.Filters, string(filter))
+	return nil
 }
 
 // closeInheritedBut leaves the caller's other descriptors to the sandbox, so that
@@ -68,13 +123,9 @@ func closeInheritedBut(kept ...int) {
 	}
 }
 
-func writeAll(option string, fd int, text string) error {
-	for rest := []byte(text); len(rest) > 0; {
-		n, err := unix.Write(fd, rest)
-		if err != nil && !errors.Is(err, unix.EINTR) {
-			return fmt.Errorf("write to %s: %w", option, err)
-		}
-		rest = rest[max(n, 0):]
+func tell(fd int, text string) error {
+	if err := plan.WriteAll(fd, []byte(text)); err != nil {
+		return because(err, "Write to info_fd")
 	}
 	return nil
 }
@@ -96,13 +147,13 @@ func (r *request) announce(pid int) error {
 		}
 	}
 	if r.infoFD != plan.NoFD {
-		if err := writeAll("--info-fd", r.infoFD, "{\n    "+strings.Join(members, ",\n    ")+"\n}\n"); err != nil {
+		if err := tell(r.infoFD, "{\n    "+strings.Join(members, ",\n    ")+"\n}\n"); err != nil {
 			return err
 		}
 		launch.CloseAll(r.infoFD)
 	}
 	if r.statusFD != plan.NoFD {
-		if err := writeAll("--json-status-fd", r.statusFD, "{ "+strings.Join(members, ", ")+" }\n"); err != nil {
+		if err := tell(r.statusFD, "{ "+strings.Join(members, ", ")+" }\n"); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,12 @@
 package bwrap
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -18,30 +20,44 @@ const (
 	readOnly    = writable | unix.MOUNT_ATTR_RDONLY
 )
 
-// addStep gives missing parents no permission for the group or for others if
-// mode has none, which is so for every option that takes no mode.
-func (r *request) addStep(mount plan.Mount, fd int, mode uint32) {
-	parentMode := uint32(0o700)
-	for _, class := range []uint32{0o070, 0o007} {
-		if mode&class != 0 {
-			parentMode |= class & 0o555
+// addMount gives missing parents no permission for the group or for others if
+// the mode has none, which is so for every option that takes no mode.
+func (r *request) addMount(mounts ...plan.Mount) error {
+	for _, m := range mounts {
+		m.Create, m.ParentMode = m.Kind != plan.Chmod && m.Kind != plan.Rebind, 0o700
+		for _, class := range []uint32{0o070, 0o007} {
+			if m.Mode&class != 0 {
+				m.ParentMode |= class & 0o555
+			}
 		}
+		r.plan.Mounts = append(r.plan.Mounts, m)
 	}
-	r.plan.Steps = append(r.plan.Steps, plan.Step{Mount: mount, FD: fd, Mode: mode, ParentMode: parentMode})
-}
-
-func (r *request) addMount(mount plan.Mount) error {
-	r.addStep(mount, plan.NoFD, 0)
 	return nil
 }
 
-func parseMode(text string) (int, error) { return parseNumber(text, 8, 12) }
+// addMountFrom is for a mount that uses up a descriptor.
+func (r *request) addMountFrom(number string, m plan.Mount) error {
+	fd, err := parseID("fd", number)
+	if m.Kind == plan.Bind {
+		m.Source = fmt.Sprint("/proc/self/fd/", fd)
+	}
+	r.handover.Attachments = append(r.handover.Attachments, fd)
+	m.Tree = plan.Attachment(len(r.handover.Attachments))
+	return cmp.Or(err, r.addMount(m))
+}
+
+func parseMode(option, text string) (int, error) {
+	if mode, valid := parseNumber(text, 8, 12); valid {
+		return mode, nil
+	}
+	return 0, complain("%s takes an octal argument <= 07777", option)
+}
 
 func (r *request) setMode(operands []string) (err error) {
 	if r.mode != unset {
-		return errors.New("given twice for one option")
+		return complaint("--perms given twice for the same action")
 	}
-	r.mode, err = parseMode(operands[0])
+	r.mode, err = parseMode("--perms", operands[0])
 	return err
 }
 
@@ -54,11 +70,14 @@ func (r *request) takeMode(usual uint32) uint32 {
 
 func (r *request) setSize(operands []string) error {
 	if r.size != unset {
-		return errors.New("given twice for one option")
+		return complaint("--size given twice for the same action")
 	}
-	size, err := strconv.ParseUint(operands[0], 10, 63)
-	if err != nil || size == 0 {
-		return fmt.Errorf("%q is not a number of bytes above 0 and below 2^63", operands[0])
+	// C reads 0x and 0 as Go does, and has none of Go's other spellings.
+	size, err := strconv.ParseUint(operands[0], 0, 64)
+	if text := strings.ToLower(operands[0]); err != nil || size == 0 || strings.ContainsAny(text, "_o") || strings.HasPrefix(text, "0b") {
+		return complaint("--size takes a non-zero number of bytes")
+	} else if size > math.MaxInt {
+		return complain("--size (for tmpfs) is limited to %d", math.MaxInt)
 	}
 	r.size = int(size)
 	return nil
@@ -72,17 +91,13 @@ func (r *request) bind(attr uint64, optional bool) action {
 
 func (r *request) bindFD(attr uint64) action {
 	return func(operands []string) error {
-		fd, err := parseNumber(operands[0], 10, 31)
-		r.addStep(plan.Mount{Kind: plan.Bind, Target: operands[1], Attr: attr}, fd, 0)
-		return err
+		return r.addMountFrom(operands[0], plan.Mount{Kind: plan.Bind, Target: operands[1], Attr: attr})
 	}
 }
 
 func (r *request) data(kind plan.MountKind, attr uint64, usualMode uint32) action {
 	return func(operands []string) error {
-		fd, err := parseNumber(operands[0], 10, 31)
-		r.addStep(plan.Mount{Kind: kind, Target: operands[1], Attr: attr}, fd, r.takeMode(usualMode))
-		return err
+		return r.addMountFrom(operands[0], plan.Mount{Kind: kind, Target: operands[1], Attr: attr, Mode: r.takeMode(usualMode)})
 	}
 }
 
@@ -91,8 +106,7 @@ func (r *request) remountReadOnly(operands []string) error {
 }
 
 func (r *request) directory(operands []string) error {
-	r.addStep(plan.Mount{Kind: plan.Directory, Target: operands[0]}, plan.NoFD, r.takeMode(0o755))
-	return nil
+	return r.addMount(plan.Mount{Kind: plan.Directory, Target: operands[0], Mode: r.takeMode(0o755)})
 }
 
 func (r *request) symlink(operands []string) error {
@@ -100,9 +114,8 @@ func (r *request) symlink(operands []string) error {
 }
 
 func (r *request) chmod(operands []string) error {
-	mode, err := parseMode(operands[0])
-	r.addStep(plan.Mount{Kind: plan.Chmod, Target: operands[1]}, plan.NoFD, uint32(mode))
-	return err
+	mode, err := parseMode("--chmod", operands[0])
+	return cmp.Or(err, r.addMount(plan.Mount{Kind: plan.Chmod, Target: operands[1], Mode: uint32(mode)}))
 }
 
 func tmpfsMount(target string, mode uint32) plan.Mount {
@@ -117,8 +130,8 @@ func (r *request) tmpfs(operands []string) error {
 		mount.Options = append(mount.Options, plan.Option{Key: "size", Value: strconv.Itoa(r.size)})
 		r.size = unset
 	}
-	r.addStep(mount, plan.NoFD, mode)
-	return nil
+	mount.Mode = mode
+	return r.addMount(mount)
 }
 
 func (r *request) mqueue(operands []string) error {
@@ -126,12 +139,12 @@ func (r *request) mqueue(operands []string) error {
 }
 
 func (r *request) proc(operands []string) error {
-	r.addStep(plan.Mount{Kind: plan.Proc, Target: operands[0], Attr: writable | unix.MOUNT_ATTR_NOEXEC}, plan.NoFD, 0)
+	mounts := []plan.Mount{{Kind: plan.Proc, Source: "proc", Target: operands[0], Attr: writable | unix.MOUNT_ATTR_NOEXEC}}
 	// Through these, uid 0 acts on the host without any capability.
 	for _, name := range []string{"sys", "sysrq-trigger", "irq", "bus"} {
-		r.addStep(plan.Mount{Kind: plan.Rebind, Target: operands[0] + "/" + name, Attr: readOnly}, plan.NoFD, 0)
+		mounts = append(mounts, plan.Mount{Kind: plan.Rebind, Target: operands[0] + "/" + name, Attr: readOnly, Optional: true})
 	}
-	return nil
+	return r.addMount(mounts...)
 }
 
 func (r *request) dev(operands []string) error {
@@ -154,11 +167,7 @@ func (r *request) dev(operands []string) error {
 	if terminal := outputTerminal(); terminal != "" {
 		mounts = append(mounts, plan.Mount{Kind: plan.Bind, Source: terminal, Target: dir + "console", Attr: withDevices})
 	}
-	for _, mount := range mounts {
-		r.addStep(mount, plan.NoFD, 0)
-	}
-	r.addStep(plan.Mount{Kind: plan.Directory, Target: dir + "shm"}, plan.NoFD, 0o755)
-	return nil
+	return r.addMount(append(mounts, plan.Mount{Kind: plan.Directory, Target: dir + "shm", Mode: 0o755})...)
 }
 
 // outputTerminal returns the path of standard output, if that is a terminal
@@ -181,20 +190,25 @@ func (r *request) addLayer(operands []string) error {
 }
 
 func (r *request) overlay(operands []string) error {
-	return r.addOverlay(operands[2], 1, plan.Option{Key: "upperdir", Value: operands[0]}, plan.Option{Key: "workdir", Value: operands[1]})
+	return r.addOverlay("--overlay", operands[2], plan.Option{Key: "upperdir", Value: operands[0]}, plan.Option{Key: "workdir", Value: operands[1]})
 }
 
 func (r *request) temporaryOverlay(operands []string) error {
-	return r.addOverlay(operands[0], 1, plan.Option{Key: plan.TemporaryLayer})
+	return r.addOverlay("--tmp-overlay", operands[0], plan.Option{Key: plan.TemporaryLayer})
 }
 
-func (r *request) readOnlyOverlay(operands []string) error { return r.addOverlay(operands[0], 2) }
+func (r *request) readOnlyOverlay(operands []string) error {
+	if len(r.layers) < 2 {
+		return complaint("--ro-overlay requires at least two --overlay-src")
+	}
+	return r.addOverlay("--ro-overlay", operands[0])
+}
 
-func (r *request) addOverlay(target string, fewestLayers int, upper ...plan.Option) error {
-	if len(r.layers) < fewestLayers {
-		return fmt.Errorf("needs at least %d --overlay-src just before it", fewestLayers)
+func (r *request) addOverlay(option, target string, upper ...plan.Option) error {
+	if len(r.layers) == 0 {
+		return complain("%s requires at least one --overlay-src", option)
 	}
 	layers := append(r.layers, upper...)
 	r.layers = nil
-	return r.addMount(plan.Mount{Kind: plan.Overlay, Target: target, Options: layers})
+	return r.addMount(plan.Mount{Kind: plan.Overlay, Source: layers[0].Value, Target: target, Options: layers[1:], Attr: writable})
 }

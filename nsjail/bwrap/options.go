@@ -1,8 +1,9 @@
 package bwrap
 
 import (
-	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,7 +23,7 @@ type option struct {
 }
 
 func (r *request) allOptions() []option {
-	p := &r.plan
+	p := &r.handover
 	const always, once = false, true
 	return []option{
 		{"--help", "", "print this list", fail(errHelp), always},
@@ -41,13 +42,13 @@ func (r *request) allOptions() []option {
 		{"--unshare-uts", "", "a new uts namespace", add(&r.namespaces, unix.CLONE_NEWUTS), always},
 		{"--unshare-cgroup", "", "a new cgroup namespace", add(&r.namespaces, unix.CLONE_NEWCGROUP), always},
 		{"--unshare-cgroup-try", "", "the same, if this host has them", add(&r.namespacesIfAble, unix.CLONE_NEWCGROUP), always},
-		{"--userns", "FD", "build the sandbox in this user namespace", setNumber(&r.usernsFD), once},
-		{"--userns2", "FD", "move to this user namespace once it is built", setNumber(&p.InnerNamespaceFD), once},
+		{"--userns", "FD", "build the sandbox in this user namespace", setID("fd", &r.usernsFD), once},
+		{"--userns2", "FD", "move to this user namespace once it is built", setID("fd", &p.InnerNamespaceFD), once},
 		{"--disable-userns", "", "let the command create no user namespace (needs --unshare-user)", enable(&p.LastUserNamespace), always},
 		{"--assert-userns-disabled", "", "fail if the command could create one", enable(&p.CheckNoUserNamespaces), always},
-		{"--pidns", "FD", "refused: an existing pid namespace cannot be joined", refusePidns, always},
-		{"--uid", "UID", "the user id inside (needs a user namespace)", setNumber(&r.uid), once},
-		{"--gid", "GID", "the group id inside (needs a user namespace)", setNumber(&r.gid), once},
+		{"--pidns", "FD", "start in this pid namespace, or with --unshare-pid below it", setID("fd", &p.PIDNamespaceFD), once},
+		{"--uid", "UID", "the user id inside (needs a user namespace)", setID("uid", &r.uid), once},
+		{"--gid", "GID", "the group id inside (needs a user namespace)", setID("gid", &r.gid), once},
 		{"--hostname", "NAME", "the host name inside (needs --unshare-uts)", r.setHostname, once},
 
 		{"--chdir", "DIR", "the working directory", r.setDir, once},
@@ -55,7 +56,7 @@ func (r *request) allOptions() []option {
 		{"--setenv", "VAR VALUE", "set a variable", r.setEnv, always},
 		{"--unsetenv", "VAR", "remove a variable", r.unsetEnv, always},
 		{"--lock-file", "DEST", "hold a read lock on DEST for the sandbox's life", r.lockFile, always},
-		{"--sync-fd", "FD", "hold FD open for the sandbox's life", setNumber(&p.SyncFD), once},
+		{"--sync-fd", "FD", "hold FD open for the sandbox's life", setID("fd", &p.SyncFD), once},
 
 		{"--bind", "SRC DEST", "show the host's SRC at DEST", r.bind(writable, false), always},
 		{"--bind-try", "SRC DEST", "the same, if SRC exists", r.bind(writable, true), always},
@@ -83,14 +84,14 @@ func (r *request) allOptions() []option {
 		{"--size", "BYTES", "the size of the next --tmpfs", r.setSize, always},
 		{"--chmod", "OCTAL PATH", "change the mode of PATH", r.chmod, always},
 
-		{"--seccomp", "FD", "install the compiled filter in FD", setNumber(&r.seccompFD), once},
+		{"--seccomp", "FD", "install the compiled filter in FD", r.setSeccompFD, once},
 		{"--add-seccomp-fd", "FD", "the same, as one of several", r.addSeccompFD, always},
-		{"--exec-label", "LABEL", "the command's SELinux context", setText(&p.ExecLabel), once},
-		{"--file-label", "LABEL", "the SELinux context of the files that are created", setText(&p.FileLabel), once},
-		{"--block-fd", "FD", "start the command only once FD can be read", setNumber(&p.BlockFD), once},
-		{"--userns-block-fd", "FD", "leave the id maps to the caller, and wait until FD can be read", setNumber(&r.usernsBlockFD), once},
-		{"--info-fd", "FD", "write the sandbox's pid and namespaces to FD, as JSON", setNumber(&r.infoFD), once},
-		{"--json-status-fd", "FD", "write those and later the exit code to FD, as JSON lines", setNumber(&r.statusFD), once},
+		{"--exec-label", "LABEL", "the command's SELinux context", setLabel(&p.ExecLabel), once},
+		{"--file-label", "LABEL", "the SELinux context of the files that are created", setLabel(&p.FileLabel), once},
+		{"--block-fd", "FD", "start the command only once FD can be read", setID("fd", &p.BlockFD), once},
+		{"--userns-block-fd", "FD", "leave the id maps to the caller, and wait until FD can be read", setID("fd", &r.usernsBlockFD), once},
+		{"--info-fd", "FD", "write the sandbox's pid and namespaces to FD, as JSON", setID("fd", &r.infoFD), once},
+		{"--json-status-fd", "FD", "write those and later the exit code to FD, as JSON lines", setID("fd", &r.statusFD), once},
 		{"--new-session", "", "detach from the terminal's session", enable(&p.NewSession), always},
 		{"--die-with-parent", "", "kill the command when bwrap or its parent dies", enable(&p.DieWithLauncher), always},
 		{"--as-pid-1", "", "make the command pid 1, with no reaper (needs --unshare-pid)", enable(&r.asPid1), always},
@@ -102,7 +103,11 @@ func (r *request) allOptions() []option {
 
 func usage() string {
 	var text strings.Builder
-	text.WriteString("usage: bwrap [OPTION...] [--] COMMAND [ARG...]\n\nspawnguard, in bubblewrap's place. Options apply in order.\n\n")
+	name := "bwrap"
+	if len(os.Args) > 0 && filepath.Base(os.Args[0]) == name {
+		name = os.Args[0]
+	}
+	fmt.Fprintf(&text, "usage: %s [OPTIONS...] [--] COMMAND [ARGS...]\n\n", name)
 	for _, o := range new(request).allOptions() {
 		fmt.Fprintf(&text, "    %-29s %s\n", o.name+" "+o.operands, o.help)
 	}
@@ -119,24 +124,25 @@ func add(set *uint64, flags uint64) action {
 	return func([]string) error { *set |= flags; return nil }
 }
 
-func setText(field *string) action {
-	return func(operands []string) error { *field = operands[0]; return nil }
+func setLabel(field *string) action {
+	return func(operands []string) error {
+		if *field = operands[0]; unix.Access("/sys/fs/selinux/enforce", unix.F_OK) != nil {
+			return complaint("labeling not supported on this system")
+		}
+		return nil
+	}
 }
 
-func setNumber(field *int) action {
+func setID(kind string, field *int) action {
 	return func(operands []string) (err error) {
-		*field, err = parseNumber(operands[0], 10, 31)
+		*field, err = parseID(kind, operands[0])
 		return err
 	}
 }
 
-func refusePidns([]string) error {
-	return errors.New("spawnguard cannot join a pid namespace; start it there with nsenter, or use --unshare-pid")
-}
-
 func (r *request) setArgv0(operands []string) error {
 	if r.argv0 != nil {
-		return errors.New("given twice")
+		return complaint("--argv0 used multiple times")
 	}
 	r.argv0 = &operands[0]
 	return nil
@@ -154,7 +160,7 @@ func (r *request) shareNet([]string) error {
 }
 
 func (r *request) setHostname(operands []string) error {
-	r.plan.SetHostname, r.plan.Hostname = true, operands[0]
+	r.handover.SetHostname, r.handover.Hostname = true, operands[0]
 	return nil
 }
 
@@ -164,35 +170,47 @@ func (r *request) setDir(operands []string) error {
 }
 
 func (r *request) lockFile(operands []string) error {
-	r.plan.LockFiles = append(r.plan.LockFiles, operands[0])
+	r.handover.LockFiles = append(r.handover.LockFiles, operands[0])
 	return nil
 }
 
+func (r *request) setSeccompFD(operands []string) error {
+	if len(r.plan.Filters) > 0 {
+		return complaint("--seccomp cannot be combined with --add-seccomp-fd")
+	}
+	return setID("fd", &r.seccompFD)(operands)
+}
+
 func (r *request) addSeccompFD(operands []string) error {
-	fd, err := parseNumber(operands[0], 10, 31)
-	r.addedSeccompFDs = append(r.addedSeccompFDs, fd)
-	return err
+	if r.seccompFD != plan.NoFD {
+		return complaint("--add-seccomp-fd cannot be combined with --seccomp")
+	}
+	fd, err := parseID("fd", operands[0])
+	if err != nil {
+		return err
+	}
+	return r.readFilter(fd)
 }
 
 func (r *request) clearEnv([]string) error {
-	r.plan.Env = nil
+	r.handover.Env = nil
 	return nil
 }
 
 func (r *request) setEnv(operands []string) error {
-	r.plan.Env = plan.SetVariable(r.plan.Env, operands[0], operands[1])
-	return checkVariableName(operands[0])
+	r.handover.Env = plan.SetVariable(r.handover.Env, operands[0], operands[1])
+	return checkVariableName("setenv", operands[0])
 }
 
 func (r *request) unsetEnv(operands []string) error {
 	prefix := operands[0] + "="
-	r.plan.Env = slices.DeleteFunc(r.plan.Env, func(entry string) bool { return strings.HasPrefix(entry, prefix) })
-	return checkVariableName(operands[0])
+	r.handover.Env = slices.DeleteFunc(r.handover.Env, func(entry string) bool { return strings.HasPrefix(entry, prefix) })
+	return checkVariableName("unsetenv", operands[0])
 }
 
-func checkVariableName(name string) error {
+func checkVariableName(call, name string) error {
 	if name == "" || strings.Contains(name, "=") {
-		return fmt.Errorf("%q cannot be a variable's name", name)
+		return complain("%s failed", call)
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package bwrap
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,14 +25,14 @@ var (
 // A request is a command line. What needs no second thought goes straight into
 // the plan.
 type request struct {
-	plan plan.Bwrap
+	plan     plan.Plan
+	handover plan.Handover
 
 	levelPrefix                     bool
 	namespaces, namespacesIfAble    uint64
 	uid, gid                        int
 	infoFD, statusFD, usernsBlockFD int
 	usernsFD, seccompFD             int
-	addedSeccompFDs                 []int
 	asPid1, mountsDev               bool
 	argv0, dir                      *string
 
@@ -54,9 +53,12 @@ func newRequest(env []string, capabilities uint64) *request {
 	r := &request{
 		uid: unset, gid: unset, mode: unset, size: unset,
 		infoFD: plan.NoFD, statusFD: plan.NoFD, usernsBlockFD: plan.NoFD, usernsFD: plan.NoFD, seccompFD: plan.NoFD,
-		plan: plan.Bwrap{Env: env, Capabilities: capabilities, BlockFD: plan.NoFD, SyncFD: plan.NoFD, InnerNamespaceFD: plan.NoFD},
+		handover: plan.Handover{
+			Env: env, Capabilities: capabilities,
+			BlockFD: plan.NoFD, SyncFD: plan.NoFD, InnerNamespaceFD: plan.NoFD, PIDNamespaceFD: plan.NoFD,
+		},
 	}
-	r.options = r.allOptions()
+	r.plan.Namespaces, r.plan.Handover, r.options = true, &r.handover, r.allOptions()
 	return r
 }
 
@@ -68,9 +70,9 @@ func (r *request) parse(args []string) error {
 	if len(command) == 0 {
 		return errNoCommand
 	}
-	r.plan.Program, r.plan.Args = command[0], slices.Clone(command)
+	r.handover.Program, r.handover.Args = command[0], slices.Clone(command)
 	if r.argv0 != nil {
-		r.plan.Args[0] = *r.argv0
+		r.handover.Args[0] = *r.argv0
 	}
 	return nil
 }
@@ -78,7 +80,7 @@ func (r *request) parse(args []string) error {
 // parseOptions returns what follows the options.
 func (r *request) parseOptions(args []string) ([]string, error) {
 	if r.arguments += len(args); r.arguments > maxArguments {
-		return nil, fmt.Errorf("more than %d arguments", maxArguments)
+		return nil, complain("Exceeded maximum number of arguments %d", maxArguments)
 	}
 	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
 		name := args[0]
@@ -86,14 +88,20 @@ func (r *request) parseOptions(args []string) ([]string, error) {
 		if name == "--" {
 			break
 		}
+		// For bubblewrap's own tests. Links are followed in the same way on any kernel.
+		if value, isDebug := strings.CutPrefix(name, "--debug-opt="); isDebug && value == "force-openat-fallback" {
+			continue
+		} else if isDebug {
+			return nil, complain("Unknown --debug-opt value: %s", value)
+		}
 		i := slices.IndexFunc(r.options, func(o option) bool { return o.name == name })
 		if i < 0 {
-			return nil, fmt.Errorf("unknown option %s; --help lists them", name)
+			return nil, complain("Unknown option %s", name)
 		}
 		o := r.options[i]
 		count := len(strings.Fields(o.operands))
 		if len(args) < count {
-			return nil, fmt.Errorf("%s takes %s", name, o.operands)
+			return nil, errTooFew(name, count)
 		}
 		if err := r.apply(o, args[:count]); err != nil {
 			return nil, err
@@ -103,22 +111,36 @@ func (r *request) parseOptions(args []string) ([]string, error) {
 	return args, r.checkLayersUsed()
 }
 
+const errLayerUnused = complaint("--overlay-src must be followed by another --overlay-src or one of --overlay, --tmp-overlay, or --ro-overlay")
+
+func errTooFew(name string, count int) error {
+	switch name {
+	case "--overlay-src":
+		return errLayerUnused
+	case "--argv0", "--chdir", "--remount-ro":
+		return complain("%s takes one argument", name)
+	case "--ro-bind-fd":
+		name = "--bind-fd"
+	}
+	return complain("%s takes %s", name, []string{"an argument", "two arguments", "three arguments"}[count-1])
+}
+
 func (r *request) apply(o option, operands []string) error {
 	if o.once {
 		if slices.Contains(r.given, o.name) {
-			r.warn("only the last " + o.name + " counts")
+			r.warn("Only the last " + o.name + " option will take effect")
 		}
 		r.given = append(r.given, o.name)
 	}
 	if err := o.apply(operands); err != nil {
-		return fmt.Errorf("%s: %w", o.name, err)
+		return err
 	}
 	if o.name != "--perms" && o.name != "--size" {
 		if r.mode != unset {
-			return errors.New("--perms must come just before --dir, --tmpfs, --file, --bind-data or --ro-bind-data")
+			return complaint("--perms must be followed by an option that creates a file")
 		}
 		if r.size != unset {
-			return errors.New("--size must come just before --tmpfs")
+			return complaint("--size must be followed by --tmpfs")
 		}
 	}
 	if o.name != "--overlay-src" {
@@ -129,7 +151,7 @@ func (r *request) apply(o option, operands []string) error {
 
 func (r *request) checkLayersUsed() error {
 	if len(r.layers) > 0 {
-		return errors.New("--overlay-src must come just before another, or --overlay, --tmp-overlay or --ro-overlay")
+		return errLayerUnused
 	}
 	return nil
 }
@@ -137,17 +159,16 @@ func (r *request) checkLayersUsed() error {
 // parseFile takes the options from a descriptor, and passes over what follows them.
 func (r *request) parseFile(operands []string) error {
 	if r.inFile {
-		return errors.New("cannot be used within --args")
+		return complaint("--args not supported in arguments file")
 	}
-	fd, err := parseNumber(operands[0], 10, 31)
+	fd, err := parseID("fd", operands[0])
 	if err != nil {
 		return err
 	}
-	data, err := r.readFD(fd)
+	data, err := r.spend(fd)
 	if err != nil {
-		return err
+		return because(err, "Can't read --args data")
 	}
-	r.plan.SpentFDs = append(r.plan.SpentFDs, fd)
 	args := strings.SplitN(string(data), "\x00", maxArguments+2)
 	if last := len(args) - 1; args[last] == "" {
 		args = args[:last]
@@ -159,10 +180,14 @@ func (r *request) parseFile(operands []string) error {
 }
 
 // parseNumber allows what strtol(3) does before the digits.
-func parseNumber(text string, base, bits int) (int, error) {
+func parseNumber(text string, base, bits int) (int, bool) {
 	number, err := strconv.ParseUint(strings.TrimPrefix(strings.TrimLeft(text, " \t\n\v\f\r"), "+"), base, bits)
-	if err != nil {
-		return 0, fmt.Errorf("%q is not a number from 0 to %s", text, strconv.FormatUint(1<<bits-1, base))
+	return int(number), err == nil
+}
+
+func parseID(kind, text string) (int, error) {
+	if number, valid := parseNumber(text, 10, 31); valid {
+		return number, nil
 	}
-	return int(number), nil
+	return 0, complain("Invalid %s: %s", kind, text)
 }

@@ -31,19 +31,19 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		command := append([]string{r.plan.Program}, r.plan.Args[1:]...)
+		command := append([]string{r.handover.Program}, r.handover.Args[1:]...)
 		if !slices.Equal(command, args[len(args)-len(command):]) {
 			t.Errorf("the command %q is not the end of the command line", command)
 		}
-		for _, step := range r.plan.Steps {
-			if step.Mode > 0o7777 || step.ParentMode&^0o055 != 0o700 || step.FD < plan.NoFD {
+		for _, step := range r.plan.Mounts {
+			if step.Mode > 0o7777 || step.ParentMode&^0o055 != 0o700 || int(step.Tree) > len(r.handover.Attachments) {
 				t.Errorf("out of range: %+v", step)
 			}
 			if (step.Kind == plan.Bind || step.Kind == plan.Data) && step.Attr&unix.MOUNT_ATTR_NOSUID == 0 {
 				t.Errorf("allows set-uid: %+v", step)
 			}
 		}
-		for _, entry := range r.plan.Env {
+		for _, entry := range r.handover.Env {
 			if strings.Index(entry, "=") < 1 {
 				t.Errorf("the environment holds %q", entry)
 			}

@@ -1,6 +1,7 @@
 package bwrap
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,16 +11,28 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
+	"github.com/spawnguard/spawnguard/nsjail/internal/nofile"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
-// settle checks the options against each other and this host, and completes the plan.
-func (r *request) settle() error {
-	for _, step := range []func() error{checkCaller, r.checkUserNamespace, r.settleNamespaces, r.settleLabels, r.settleDescriptors} {
+// settle reads the options, checks them against each other and this host, and
+// completes the plan. Of several mistakes, it finds the one that bubblewrap would.
+func (r *request) settle(args []string) error {
+	if err := checkCaller(); err != nil && !slices.Equal(args, []string{"--version"}) {
+		return err
+	}
+	if err := r.parse(args); errors.Is(err, errNoCommand) {
+		return cmp.Or(r.checkUserNamespace(), err)
+	} else if err != nil {
+		return err
+	}
+	for _, step := range []func() error{r.checkUserNamespace, r.settleNamespaces, r.settleDescriptors} {
 		if err := step(); err != nil {
 			return err
 		}
 	}
+	r.handover.SoftFiles, r.handover.HardFiles = nofile.Inherited.Soft, nofile.Inherited.Hard
+	r.settleLabels()
 	r.settleIDs()
 	r.settleCapabilities(r.unshares(unix.CLONE_NEWUSER) || r.usernsFD != plan.NoFD)
 	r.settleDirs()
@@ -30,8 +43,11 @@ func (r *request) unshares(namespace uint64) bool { return r.namespaces&namespac
 
 // checkCaller refuses to lend privileges that the program's file brought.
 func checkCaller() error {
-	if os.Getuid() != os.Geteuid() || os.Getuid() != 0 && ownCapabilities() != 0 {
-		return errors.New("cannot run set-uid, or with capabilities as a user other than root")
+	switch {
+	case os.Getuid() != os.Geteuid():
+		return complaint("setuid use of bubblewrap is not supported")
+	case os.Getuid() != 0 && ownCapabilities() != 0:
+		return complaint("Unexpected capabilities but not setuid, old file caps config?")
 	}
 	return nil
 }
@@ -40,14 +56,18 @@ func checkCaller() error {
 func (r *request) checkUserNamespace() error {
 	unshares, blocks := r.unshares(unix.CLONE_NEWUSER), r.usernsBlockFD != plan.NoFD
 	switch {
-	case blocks && (!unshares || r.infoFD == plan.NoFD):
-		return errors.New("--userns-block-fd needs --unshare-user and --info-fd")
-	case r.usernsFD != plan.NoFD && (unshares || r.namespacesIfAble&unix.CLONE_NEWUSER != 0):
-		return errors.New("--userns cannot go with --unshare-user, --unshare-user-try or --unshare-all")
-	case r.plan.LastUserNamespace && !unshares:
-		return errors.New("--disable-userns needs --unshare-user")
-	case r.plan.LastUserNamespace && blocks:
-		return errors.New("--disable-userns cannot go with --userns-block-fd")
+	case blocks && !unshares:
+		return complaint("--userns-block-fd requires --unshare-user")
+	case blocks && r.infoFD == plan.NoFD:
+		return complaint("--userns-block-fd requires --info-fd")
+	case r.usernsFD != plan.NoFD && unshares:
+		return complaint("--userns is not compatible with --unshare-user")
+	case r.usernsFD != plan.NoFD && r.namespacesIfAble&unix.CLONE_NEWUSER != 0:
+		return complaint("--userns is not compatible with --unshare-user-try")
+	case r.handover.LastUserNamespace && !unshares:
+		return complaint("--disable-userns requires --unshare-user")
+	case r.handover.LastUserNamespace && blocks:
+		return complaint("--disable-userns is not compatible with --userns-block-fd")
 	}
 	return nil
 }
@@ -66,25 +86,28 @@ func (r *request) settleNamespaces() error {
 	if r.gid == unset {
 		r.gid = os.Getgid()
 	}
-	p := &r.plan
-	p.NewPIDs, p.Loopback = r.unshares(unix.CLONE_NEWPID), r.unshares(unix.CLONE_NEWNET)
-	p.Reaper = !r.asPid1 && (p.NewPIDs || len(p.LockFiles) > 0 || p.SyncFD != plan.NoFD)
+	p := &r.handover
+	newPIDs, ownUsers := r.unshares(unix.CLONE_NEWPID), r.unshares(unix.CLONE_NEWUSER) || joins
+	p.Namespaces = r.namespaces &^ unix.CLONE_NEWUSER
+	p.Reaper = !r.asPid1 && (newPIDs || len(p.LockFiles) > 0 || p.SyncFD != plan.NoFD)
 	p.CheckNoUserNamespaces = p.CheckNoUserNamespaces || p.LastUserNamespace
-	for i := range p.Steps {
+	for i := range r.plan.Mounts {
 		// Only the owner of a pid namespace may mount a new proc for it.
-		if step := &p.Steps[i]; step.Kind == plan.Proc && !p.NewPIDs {
-			step.Kind, step.Source, step.Attr = plan.Bind, "/proc", writable
+		if m := &r.plan.Mounts[i]; m.Kind == plan.Proc && !newPIDs && p.PIDNamespaceFD == plan.NoFD {
+			m.Kind, m.Source, m.Attr = plan.Bind, "/proc", writable
 		}
 	}
 	switch {
-	case (r.uid != os.Getuid() || r.gid != os.Getgid()) && !r.unshares(unix.CLONE_NEWUSER) && !joins:
-		return errors.New("--uid and --gid need --unshare-user or --userns")
+	case r.uid != os.Getuid() && !ownUsers:
+		return complaint("Specifying --uid requires --unshare-user or --userns")
+	case r.gid != os.Getgid() && !ownUsers:
+		return complaint("Specifying --gid requires --unshare-user or --userns")
 	case p.SetHostname && !r.unshares(unix.CLONE_NEWUTS):
-		return errors.New("--hostname needs --unshare-uts")
-	case r.asPid1 && !p.NewPIDs:
-		return errors.New("--as-pid-1 needs --unshare-pid")
+		return complaint("Specifying --hostname requires --unshare-uts")
+	case r.asPid1 && !newPIDs:
+		return complaint("Specifying --as-pid-1 requires --unshare-pid")
 	case r.asPid1 && len(p.LockFiles) > 0:
-		return errors.New("--as-pid-1 leaves no process to hold a --lock-file")
+		return complaint("Specifying --as-pid-1 and --lock-file is not permitted")
 	}
 	return nil
 }
@@ -107,8 +130,8 @@ func (r *request) settleIDs() {
 	if r.mountsDev {
 		uid, gid = 0, 0
 	}
-	p := &r.plan
-	p.UIDMap, p.GIDMap = idMap(uid, os.Getuid()), idMap(gid, os.Getgid())
+	p := &r.handover
+	r.plan.UIDMap, r.plan.GIDMap = idMap(uid, os.Getuid()), idMap(gid, os.Getgid())
 	if uid != r.uid || gid != r.gid || p.LastUserNamespace {
 		p.InnerUIDMap, p.InnerGIDMap = idMap(r.uid, uid), idMap(r.gid, gid)
 	}
@@ -116,94 +139,33 @@ func (r *request) settleIDs() {
 
 func (r *request) settleDirs() {
 	if r.dir != nil {
-		r.plan.Dirs = []string{*r.dir}
+		r.handover.Dirs = []string{*r.dir}
 		return
 	}
 	current, _ := unix.Getwd() // it may have been removed
-	home, _ := plan.Variable(r.plan.Env, "HOME")
-	r.plan.Dirs = []string{current, home, "/"}
+	home, _ := plan.Variable(r.handover.Env, "HOME")
+	r.handover.Dirs = []string{current, home, "/"}
 }
 
-func (r *request) settleLabels() error {
-	if !slices.Contains(r.given, "--exec-label") && !slices.Contains(r.given, "--file-label") {
-		return nil
-	}
-	if unix.Access("/sys/fs/selinux/enforce", unix.F_OK) != nil {
-		return errors.New("--exec-label and --file-label need SELinux, which this host does not run")
-	}
-	for i := range r.plan.Steps {
-		if step := &r.plan.Steps[i]; step.Kind == plan.Filesystem && step.Source == "tmpfs" && r.plan.FileLabel != "" {
-			step.Options = append(step.Options, plan.Option{Key: "context", Value: r.plan.FileLabel})
+func (r *request) settleLabels() {
+	for i := range r.plan.Mounts {
+		if m := &r.plan.Mounts[i]; m.Kind == plan.Filesystem && m.Source == "tmpfs" && r.handover.FileLabel != "" {
+			m.Options = append(m.Options, plan.Option{Key: "context", Value: r.handover.FileLabel})
 		}
 	}
-	return nil
 }
 
-// settleDescriptors reads the filters, and sees to it that no number which the
-// caller did not open comes to mean a descriptor of the sandbox's own.
-func (r *request) settleDescriptors() error {
-	p := &r.plan
-	if err := r.readFilters(); err != nil {
-		return err
+func (r *request) birth() launch.Birth {
+	birth := launch.Birth{Namespaces: r.namespaces&unix.CLONE_NEWUSER | unix.CLONE_NEWNS, Inherits: true}
+	if r.usernsFD == plan.NoFD {
+		return birth
 	}
-	for _, fd := range []int{r.infoFD, r.statusFD} {
-		if fd != plan.NoFD {
-			p.SpentFDs, p.Pause = append(p.SpentFDs, fd), true
-		}
-	}
-	closed := slices.Clone(p.SpentFDs)
-	for _, step := range p.Steps {
-		if step.FD != plan.NoFD {
-			closed = append(closed, step.FD)
-		}
-	}
-	for _, fd := range []*int{&p.BlockFD, &p.SyncFD} {
-		if !isInherited(*fd) || slices.Contains(closed, *fd) {
-			*fd = plan.NoFD // nothing to wait for, or to hold
-		}
-	}
-	used := append(closed, r.usernsBlockFD, r.usernsFD, p.InnerNamespaceFD)
-	for i, fd := range used {
-		switch {
-		case fd == plan.NoFD:
-		case !isInherited(fd):
-			return fmt.Errorf("descriptor %d is not open", fd)
-		case i < len(closed) && slices.Contains(used[i+1:], fd):
-			return fmt.Errorf("descriptor %d is given twice, but its first use closes it", fd)
-		}
-	}
-	return nil
-}
-
-func (r *request) readFilters() error {
-	fds := r.addedSeccompFDs
-	if r.seccompFD != plan.NoFD {
-		if len(fds) > 0 {
-			return errors.New("--seccomp cannot go with --add-seccomp-fd")
-		}
-		fds = []int{r.seccompFD}
-	}
-	for _, fd := range fds {
-		filter, err := r.readFD(fd)
-		if err != nil {
-			return fmt.Errorf("seccomp filter: %w", err)
-		}
-		// The kernel is told the length in 16 bits, so it would not see a longer one.
-		if len(filter)%unix.SizeofSockFilter != 0 || len(filter) > unix.BPF_MAXINSNS*unix.SizeofSockFilter {
-			return fmt.Errorf("descriptor %d holds no compiled seccomp filter: that has up to %d instructions of %d bytes", fd, unix.BPF_MAXINSNS, unix.SizeofSockFilter)
-		}
-		r.plan.Filters, r.plan.SpentFDs = append(r.plan.Filters, string(filter)), append(r.plan.SpentFDs, fd)
-	}
-	return nil
-}
-
-func (r *request) start() launch.BwrapStart {
-	start := launch.BwrapStart{Namespaces: r.namespaces&^unix.CLONE_NEWPID | unix.CLONE_NEWNS, UserNamespaceFD: r.usernsFD, UID: unset, GID: unset}
+	birth.Join = &launch.UserNamespace{FD: r.usernsFD, UID: unset, GID: unset}
 	if r.uid != os.Getuid() {
-		start.UID = r.uid
+		birth.Join.UID = r.uid
 	}
 	if r.gid != os.Getgid() {
-		start.GID = r.gid
+		birth.Join.GID = r.gid
 	}
-	return start
+	return birth
 }

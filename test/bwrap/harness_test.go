@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -144,12 +145,15 @@ func (c trial) observe(t testing.TB, bwrap, dir string) (lines []string, result 
 		cmd.ExtraFiles = append(cmd.ExtraFiles, must(os.Open(filepath.Join(dir, name))))
 	}
 	cmd.ExtraFiles = append(cmd.ExtraFiles, must(os.Create(filepath.Join(dir, "fd/9"))))
+	// After some failures bubblewrap leaves a process that waits for ever.
+	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, 3*time.Second
 	result = testbed.Run(t, cmd)
+	_ = unix.Kill(-cmd.Process.Pid, unix.SIGKILL)
 	for _, file := range cmd.ExtraFiles {
 		check(file.Close())
 	}
 
-	lines = append(lines, fmt.Sprint("status ", result.Status), fmt.Sprint("complains ", result.Stderr != ""))
+	lines = append(lines, fmt.Sprint("status ", result.Status), "stderr "+normalizeComplaint(result.Stderr, bwrap))
 	for line := range strings.Lines(result.Stdout) {
 		lines = append(lines, normalize(strings.TrimSuffix(line, "\n")))
 	}

@@ -34,6 +34,7 @@ var working = []string{
 	"--overlay-src low --overlay-src high --ro-overlay /a/b", "--overlay-src high --overlay-src link --ro-overlay /a",
 	"--proc /a/b", "--unshare-pid --proc /a --proc /b", "--dev /a/dev", "--dev /dev --unshare-all", "--unshare-ipc --mqueue /a/b",
 	"--tmpfs /a/b", "--perms 0710 --size 65536 --tmpfs /a/b --tmpfs /c", "--size 4096 --perms 1777 --tmpfs /a",
+	"--size 0x10000 --tmpfs /a --size 0200000 --tmpfs /b",
 	"--dir /a/b", "--perms 0705 --dir /a/b --perms 0700 --dir /a", "--dir a/../b/. --dir /../c/ --dir ''",
 	"--file 3 /a/b", "--perms 4750 --file 3 /a/b", "--file 3 /a --perms 0600 --file 4 /a", "--file 0 /a",
 	"--bind-data 3 /a/b", "--perms 4755 --bind-data 3 /a/b", "--ro-bind-data 3 /a/b --perms 0444 --ro-bind-data 4 /a/c",
@@ -64,7 +65,10 @@ var failing = []string{
 	"--overlay-src low", "--tmp-overlay /a", "--overlay upper work /a", "--overlay-src low --ro-overlay /a", "--overlay-src absent --tmp-overlay /a",
 	"--overlay-src dir --overlay-src dir/sub --ro-overlay /a",
 	"--seccomp 3", "--seccomp 77", "--seccomp 7 --add-seccomp-fd 8", "--add-seccomp-fd 7 --seccomp 8", "--cap-add CHOWN", "--cap-drop 64",
-	"--json-status-fd 9 --chdir /absent",
+	"--json-status-fd 9 --chdir /absent", "--level-prefix --chdir a --chdir b", "--info-fd 77", "--json-status-fd 77", "--userns 77", "--userns2 77",
+	"--pidns 77", "--pidns 3", "--file 3 /a --file 3 /b", "--bind-data 77 /a", "--seccomp 6", "--debug-opt=other",
+	"--unshare-uts --hostname " + strings.Repeat("x", 65), "--file 3 /a --proc /a", "--symlink usr /a --remount-ro /a", "--symlink a /usr/b", "--chmod 0700 /usr",
+	"--overlay-src file --tmp-overlay /a", "--size 0b1 --tmpfs /a", "--size 18446744073709551616 --tmpfs /a",
 }
 
 // These are whole command lines, after the system's directories.
@@ -142,22 +146,23 @@ func TestEveryOptionIsListedAndTried(t *testing.T) {
 	}
 }
 
-func TestMessages(t *testing.T) {
-	for line, want := range map[string]string{
-		"--level-prefix --pidns 0 true":            "<3>bwrap: --pidns: spawnguard cannot join a pid namespace",
-		"--level-prefix --chdir a --chdir b true":  "<4>bwrap: only the last --chdir counts\n<3>bwrap: enter b: no such file",
-		"--bind /absent\x1b[2J /a true":            `bwrap: find the source /absent\x1b[2J: no such file`,
-		"--info-fd 77 true":                        "bwrap: descriptor 77 is not open",
-		"--file 0 /a --file 0 /b true":             "bwrap: descriptor 0 is given twice",
-		"--lock-file /absent true":                 "bwrap: open /absent: no such file",
-		"--unshare-pid absent":                     "bwrap: execvp absent: no such file",
-		"--assert-userns-disabled true":            "bwrap: user namespaces can still be created\n",
-		"--symlink usr /a --bind /usr /a -- false": "bwrap: mount /usr on /a: it is a symbolic link",
-	} {
-		result := testbed.Run(t, command(t, testbed.Program("spawnguard"), words("bwrap "+line)...))
-		if result.Status != 1 || !strings.HasPrefix(result.Stderr, want) {
-			t.Errorf("%q: got %+v, want status 1 and %q", line, result, want)
+func TestTooFewOrMalformedOperands(t *testing.T) {
+	both := newComparison(t)
+	help := testbed.Run(t, command(t, both.theirs, "--help")).Stdout
+	for _, name := range regexp.MustCompile(`(?m)^    --\S+`).FindAllString(help, -1) {
+		for _, operands := range []string{"", "x", "x x", "77 /a", "-1 /a", "'' ''"} {
+			// Bubblewrap takes a lock while the command starts, and either may complain first.
+			if name != "    --help" && (name != "    --lock-file" || operands == "") {
+				both.run(t, trial{args: words("--level-prefix" + name + " " + operands)})
+			}
 		}
+	}
+}
+
+func TestMessagesAreSafeToPrint(t *testing.T) {
+	result := testbed.Run(t, command(t, testbed.Program("spawnguard"), words("bwrap --bind /absent\x1b[2J /a true")...))
+	if want := `bwrap: Can't find source path /absent\x1b[2J: No such file or directory` + "\n"; result.Status != 1 || result.Stderr != want {
+		t.Errorf("got %+v, want status 1 and %q", result, want)
 	}
 	if help := testbed.Run(t, command(t, testbed.Program("spawnguard"), "--help")).Stdout; !strings.Contains(help, "  bwrap ") {
 		t.Errorf("spawnguard --help does not list bwrap:\n%s", help)

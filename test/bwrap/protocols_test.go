@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -137,6 +138,27 @@ func TestJoiningUserNamespaces(t *testing.T) {
 			}
 			if result := testbed.Run(t, cmd); result.Stdout != want {
 				t.Errorf("%s: got %+v, want uid %s", options, result, want)
+			}
+		}
+	})
+}
+
+func TestJoiningAPIDNamespace(t *testing.T) {
+	underBoth(t, func(t *testing.T, bwrap string) {
+		holder := start(t, testbed.Tool(t, "unshare"), "-Urpf", "--kill-child", "sh", "-c", "echo ready; exec cat")
+		expectLine(t, holder.output, "ready")
+		names := fmt.Sprintf("/proc/%d/ns/", holder.Process.Pid)
+		joined := must(os.Readlink(names + "pid_for_children"))
+		const report = `cat /proc/1/comm; [ $(readlink /proc/self/ns/pid) = $0 ] && echo joined; exit 7`
+		for options, want := range map[string]string{"": "cat\njoined\n", "--unshare-pid": "bwrap\n"} {
+			cmd := command(t, bwrap, append(words(system+"--userns 3 --pidns 4 --proc /proc "+options), "sh", "-c", report, joined)...)
+			for _, name := range []string{"user", "pid_for_children"} {
+				file := must(os.Open(names + name))
+				defer file.Close()
+				cmd.ExtraFiles = append(cmd.ExtraFiles, file)
+			}
+			if result := testbed.Run(t, cmd); result.Stdout != want || result.Status != 7 {
+				t.Errorf("%q: got %+v, want %q and status 7", options, result, want)
 			}
 		}
 	})
@@ -294,6 +316,15 @@ func TestNesting(t *testing.T) {
 			t.Errorf("got %+v", result)
 		}
 	})
+}
+
+func TestNestingAsItsOwnProgram(t *testing.T) {
+	for _, bwrap := range [][]string{{theirs(t)}, {ours(t)}, {testbed.Program("spawnguard"), "bwrap"}} {
+		outer := words("--unshare-all --bind / / --proc /proc /proc/self/exe")
+		if result := testbed.Run(t, command(t, bwrap[0], slices.Concat(bwrap[1:], outer, shell("--unshare-user --uid 8", "id -u"))...)); result.Stdout != "8\n" {
+			t.Errorf("%v: got %+v", bwrap, result)
+		}
+	}
 }
 
 // Bubblewrap keeps every capability when root adds one that it lacks.

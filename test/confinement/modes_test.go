@@ -1,6 +1,9 @@
 package confinement
 
 import (
+	"bytes"
+	"context"
+	"encoding/gob"
 	"encoding/json"
 	"errors"
 	"os"
@@ -27,9 +30,9 @@ type outcome struct {
 	report nsjail.Report
 }
 
-// modes returns the pool, and the launcher on the given hosts.
+// modes returns the pool with and without namespaces, and the launcher on the given hosts.
 func modes(on []host) []mode {
-	all := []mode{{"pool", true, runPooled}}
+	all := []mode{{"pool", true, hosts[0].runPooled}, {"pool-" + hosts[2].name, false, hosts[2].runPooled}}
 	for _, h := range on {
 		all = append(all, mode{h.name, h.cause == "", h.run})
 	}
@@ -67,11 +70,19 @@ func (h host) run(t *testing.T, w *world, spec nsjail.Spec, args ...string) (o o
 
 // runPooled counts only a run that was seen to use a sandbox built ahead. A
 // mount on the host, or a slow moment, rightly makes the pool pass one over.
-func runPooled(t *testing.T, w *world, spec nsjail.Spec, args ...string) outcome {
+func (h host) runPooled(t *testing.T, w *world, spec nsjail.Spec, args ...string) outcome {
 	t.Helper()
 	for range 10 {
-		if o, pooled := tryPooled(t, spec, args); pooled {
-			return o
+		var encoded bytes.Buffer
+		must(0, gob.NewEncoder(&encoded).Encode(spec))
+		caller := w.leakInto(h.command(append([]string{self, "pooled"}, args...)...))
+		caller.Stdin = &encoded
+		var answer pooledAnswer
+		if got := testbed.Run(t, caller); json.Unmarshal([]byte(got.Stdout), &answer) != nil {
+			t.Fatalf("%+v", got)
+		}
+		if !answer.PassedOver {
+			return outcome{answer.Result, answer.Report}
 		}
 		w.writeFiles(t) // the action may have changed them
 	}
@@ -79,26 +90,33 @@ func runPooled(t *testing.T, w *world, spec nsjail.Spec, args ...string) outcome
 	return outcome{}
 }
 
-func tryPooled(t *testing.T, spec nsjail.Spec, args []string) (o outcome, pooled bool) {
-	t.Helper()
+type pooledAnswer struct {
+	Result     testbed.Result
+	Report     nsjail.Report
+	PassedOver bool
+}
+
+// callPooled is this test binary as a program that uses the library.
+func callPooled(args []string) (answer pooledAnswer) {
+	var spec nsjail.Spec
+	must(0, gob.NewDecoder(os.Stdin).Decode(&spec))
 	pool := nsjail.NewPool()
 	defer func() { _ = pool.Close() }()
 	command := func(args ...string) *nsjail.Cmd {
-		cmd := nsjail.Command(t.Context(), self, args...)
+		cmd := nsjail.Command(context.Background(), self, args...)
 		cmd.Spec, cmd.Pool = spec, pool
 		return cmd
 	}
 	first := command("probe", "nothing", "")
 	first.Limits.Timeout = 0
 	if err := first.Run(); err != nil {
-		t.Fatal(err)
+		return pooledAnswer{Result: testbed.Result{Stderr: err.Error(), Status: 125}}
 	}
 	var waiting []int
-	eventually(t, "the pool to fill", func() bool {
-		// A sandbox is ready once its init has a child.
+	// A sandbox is ready once its init has a child.
+	for deadline := time.Now().Add(time.Minute); len(waiting) < 2 && time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		waiting = slices.DeleteFunc(children(os.Getpid()), func(pid int) bool { return pid == first.Pid() || len(children(pid)) == 0 })
-		return len(waiting) >= 2
-	})
+	}
 	time.Sleep(5 * time.Millisecond) // and shelved just after
 
 	var output strings.Builder
@@ -106,16 +124,13 @@ func tryPooled(t *testing.T, spec nsjail.Spec, args []string) (o outcome, pooled
 	cmd.Stdout, cmd.Stderr = &output, &output
 	err := cmd.Run()
 	if cmd.Report() == nil {
-		t.Fatal(err)
+		panic(err)
 	}
-	if !slices.Contains(waiting, cmd.Pid()) {
-		return o, false
-	}
-	o.Stdout, o.Status, o.report = output.String(), cmd.Report().ExitCode, *cmd.Report()
+	answer = pooledAnswer{testbed.Result{Stdout: output.String(), Status: cmd.Report().ExitCode}, *cmd.Report(), !slices.Contains(waiting, cmd.Pid())}
 	if errors.Is(err, nsjail.ErrTimeout) {
-		o.Status = 124
+		answer.Result.Status = 124
 	}
-	return o, true
+	return answer
 }
 
 func children(parent int) (pids []int) {

@@ -4,6 +4,7 @@
 package confinement
 
 import (
+	"encoding/json"
 	"io"
 	"net"
 	"os"
@@ -26,6 +27,10 @@ func TestMain(m *testing.M) {
 	}
 	if len(os.Args) > 3 && os.Args[1] == "host" {
 		enterHost(os.Args[2], os.Args[3:])
+	}
+	if len(os.Args) > 3 && os.Args[1] == "pooled" {
+		must(0, json.NewEncoder(os.Stdout).Encode(callPooled(os.Args[2:])))
+		return
 	}
 	testbed.Main(m, "spawnguard")
 }

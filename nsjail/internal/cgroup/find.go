@@ -38,9 +38,6 @@ var found struct {
 	err                    error
 }
 
-// Settle moves this process now, if [New] would without asking systemd.
-func Settle() { _, _ = findParent(false) }
-
 func findParent(askSystemd bool) (parent, error) {
 	found.Lock()
 	defer found.Unlock()

@@ -2,39 +2,38 @@
 // inside the new namespaces. It builds the root, starts the command and stays
 // to reap.
 //
-// It takes over during package initialisation, so that a program only has to
-// import nsjail. Go initialises a package as soon as its imports are done, so
-// this one imports almost nothing, not even os or fmt, and runs before the
-// program's expensive packages.
+// It takes over from package early, when few packages have been initialised. So
+// it must not import os or fmt, nor call unix.Mmap, which keeps a map.
 package child
 
 import (
-	"errors"
+	"strconv"
+	"strings"
+	_ "unsafe" // for go:linkname
 
 	"golang.org/x/sys/unix"
 
+	_ "github.com/spawnguard/spawnguard/nsjail/internal/early" // calls takeOver
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
 
-func init() {
-	if _, isInit := unix.Getenv(plan.InitVariable); !isInit {
-		return
-	}
+// takeOver never returns. Package initialisation is locked to the main thread, so
+// every step runs on the thread that the command is cloned from.
+//
+//go:linkname takeOver
+//nolint:unused // package early calls it
+func takeOver(sockets string) {
 	if startedWithPrivilege() {
 		unix.Exit(1)
 	}
-	buildBwrapIfAsked()
-	// Package initialisation is locked to the main thread, so every step below
-	// runs on the thread that the command is cloned from.
 	var s sandbox
+	control, launch, _ := strings.Cut(sockets, " ")
+	s.control, _ = strconv.Atoi(control) // with a bad number, reading the plan fails
+	s.launch, _ = strconv.Atoi(launch)
 	if err := s.run(); err != nil {
-		kind := plan.Failed
-		if errors.As(err, new(noNamespaces)) {
-			kind = plan.NoNamespaces
-		}
 		s.removeScratch()
-		s.tell(plan.Message{Kind: kind, Text: err.Error()})
+		s.tell(describe(err))
 		unix.Exit(1)
 	}
 	unix.Exit(0)
@@ -55,8 +54,10 @@ func startedWithPrivilege() bool {
 
 func (s *sandbox) run() error {
 	ignoreSignals()
+	unix.CloseOnExec(s.control)
+	unix.CloseOnExec(s.launch)
 	var err error
-	if s.attached, err = plan.Receive(plan.ControlFD, &s.plan); err != nil {
+	if s.attached, err = plan.Receive(s.control, &s.plan); err != nil {
 		return failed("read the plan", err)
 	}
 	if s.plan.Namespaces {
@@ -66,6 +67,15 @@ func (s *sandbox) run() error {
 	}
 	if err != nil {
 		return err
+	}
+	if s.plan.Handover != nil {
+		return s.handOver()
+	}
+	// The pivot moves every process whose root and directory are the old root.
+	if s.plan.Namespaces {
+		if err := unix.Chdir("/"); err != nil {
+			return failed("enter /", err)
+		}
 	}
 	// Not before: an ordinary user cannot write the id maps of such a process.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
@@ -89,7 +99,7 @@ func (s *sandbox) run() error {
 		}
 	}
 	// The launcher learns of the execve by end of file, so init keeps no copy.
-	closeAll(append(s.attached, plan.LaunchFD, s.ruleset)...)
+	closeAll(append(s.attached, s.launch, s.ruleset)...)
 	s.tell(plan.Message{Kind: plan.Ready, Number: script.Address(s.buffer), ParkedFD: s.parked}, handedOver...)
 	closeAll(handedOver...)
 	s.supervise()
@@ -109,25 +119,6 @@ func (s *sandbox) furnish() ([]int, error) {
 	}
 	return endpoints, s.fillRuleset()
 }
-
-// A stepError says which step of the set-up failed.
-type stepError struct {
-	step string
-	err  error
-}
-
-func (e stepError) Error() string { return e.step + ": " + e.err.Error() }
-func (e stepError) Unwrap() error { return e.err }
-
-func failed(step string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return stepError{step, err}
-}
-
-// noNamespaces marks a failure that is the host's doing, not the plan's.
-type noNamespaces struct{ error }
 
 func closeAll(fds ...int) {
 	for _, fd := range fds {

@@ -2,6 +2,7 @@ package child
 
 import (
 	"errors"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -43,7 +44,7 @@ func (s *sandbox) startCommand() (err error) {
 }
 
 func mapCommandBuffer() ([]byte, error) {
-	buffer, err := unix.Mmap(-1, 0, plan.CommandBufferSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	buffer, err := syscall.Mmap(-1, 0, plan.CommandBufferSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 	if err != nil {
 		return nil, failed("map the command's buffer", err)
 	}
@@ -55,14 +56,14 @@ func mapCommandBuffer() ([]byte, error) {
 // outside, so that its threads and memory do not count.
 func (s *sandbox) clone(addCalls func(*script.Script)) (err error) {
 	if s.plan.CgroupDir != 0 {
-		calls := script.Script{ReportFD: plan.LaunchFD}
+		calls := script.Script{ReportFD: s.launch}
 		addCalls(&calls)
 		s.command, err = calls.StartInCgroup(0, s.attachment(s.plan.CgroupDir))
 		if !errors.Is(err, unix.ENOSYS) && !errors.Is(err, unix.EPERM) {
 			return err
 		}
 	}
-	calls := script.Script{ReportFD: plan.LaunchFD}
+	calls := script.Script{ReportFD: s.launch}
 	if s.plan.CgroupProcs != 0 {
 		// Slower, but it does without clone3, which containers' filters refuse.
 		calls.Call("join the cgroup", unix.SYS_WRITE, script.Arg(s.attachment(s.plan.CgroupProcs)), calls.String("0"), 1)
@@ -79,7 +80,7 @@ func (s *sandbox) confine(calls *script.Script) {
 		calls.Call("make a cgroup namespace", unix.SYS_UNSHARE, unix.CLONE_NEWCGROUP)
 	}
 	if !s.plan.Terminal {
-		calls.Call("start a session", unix.SYS_SETSID)
+		calls.Call(plan.StepSession, unix.SYS_SETSID)
 	}
 	restoreSignals(calls, s.plan.IgnoredSignals)
 	s.dropPrivileges(calls)
@@ -94,7 +95,7 @@ func (s *sandbox) confine(calls *script.Script) {
 	if s.ruleset >= 0 && s.ruleset != s.parked-1 {
 		calls.Call(closing, unix.SYS_DUP3, script.Arg(s.ruleset), parkedRuleset, unix.O_CLOEXEC)
 	}
-	calls.Call(closing, unix.SYS_DUP3, plan.LaunchFD, parkedLaunch, unix.O_CLOEXEC)
+	calls.Call(closing, unix.SYS_DUP3, script.Arg(s.launch), parkedLaunch, unix.O_CLOEXEC)
 	calls.ReportFD = s.parked
 	calls.Call(closing, unix.SYS_CLOSE_RANGE, 0, parkedRuleset-1)
 	calls.Call(closing, unix.SYS_CLOSE_RANGE, parkedLaunch+1, 1<<31-1)

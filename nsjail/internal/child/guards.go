@@ -77,7 +77,7 @@ func (s *sandbox) guardAgain(m *plan.Mount) bool {
 	for range 100 {
 		// It is opened first, as a private copy will hide it.
 		file, _ := unix.Open(m.Target, unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-		err := s.mount(m, s.root)
+		err := s.mount(m)
 		var stat unix.Stat_t
 		replaced := unix.Fstat(file, &stat) == nil && stat.Nlink == 0
 		open := err == nil && (m.Kind == plan.Rebind || m.Stored) && mayStillBeWritten(file)

@@ -1,7 +1,9 @@
 package child
 
 import (
+	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -9,7 +11,7 @@ import (
 )
 
 // detachedMount makes the mount that m describes, not yet attached anywhere.
-func (s *sandbox) detachedMount(m *plan.Mount, host tree, target int) (int, error) {
+func (s *sandbox) detachedMount(m *plan.Mount, target int) (int, error) {
 	if m.Stored {
 		if mount, err := s.storedMount(m); err == nil {
 			return mount, nil
@@ -18,18 +20,22 @@ func (s *sandbox) detachedMount(m *plan.Mount, host tree, target int) (int, erro
 	}
 	switch m.Kind {
 	case plan.Bind:
-		return cloneFrom(host, m.Source, m.Attr)
+		return s.cloneSource(m)
+	case plan.Data:
+		return cloneByName(unix.AT_FDCWD, m.Source, m.Attr)
+	case plan.Proc:
+		return s.first.newProc(m.Attr)
 	case plan.Rebind:
 		return cloneMount(target, m.Attr)
 	case plan.Mask:
 		// A device on a nodev mount cannot be opened, even by its owner.
-		return cloneFrom(host, "/dev/null", unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV)
+		return cloneFrom(s.host, "/dev/null", unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV)
 	case plan.Attach:
 		return unix.FcntlInt(uintptr(s.attachment(m.Tree)), unix.F_DUPFD_CLOEXEC, 0)
 	case plan.Filesystem:
 		return newFilesystem(m.Source, m.Options, m.Attr)
 	case plan.Overlay:
-		return newOverlay(m, host)
+		return s.newOverlay(m, s.host)
 	default:
 		return -1, unix.EINVAL
 	}
@@ -37,7 +43,7 @@ func (s *sandbox) detachedMount(m *plan.Mount, host tree, target int) (int, erro
 
 func (s *sandbox) storedMount(m *plan.Mount) (int, error) {
 	if m.Kind == plan.Overlay {
-		return newOverlay(m, s.root)
+		return s.newOverlay(m, s.root)
 	}
 	source, err := s.root.open(m.Source, unix.O_NOFOLLOW) // a link is mounted as it is
 	if err != nil {
@@ -47,10 +53,37 @@ func (s *sandbox) storedMount(m *plan.Mount) (int, error) {
 	return cloneMount(source, m.Attr)
 }
 
+func (s *sandbox) cloneSource(m *plan.Mount) (int, error) {
+	if s.isLaidOut() && isInProc(m.Source) {
+		return cloneByName(s.host.fd, "."+m.Source, m.Attr)
+	}
+	// A descriptor belongs to the caller's mount namespace, so it is found by name.
+	mount, err := cloneFrom(s.host, m.Source, m.Attr)
+	if err == nil && m.Tree != 0 && !sameFile(mount, s.attachment(m.Tree)) {
+		return -1, stepError{step: plan.StepSameSource}
+	}
+	return mount, err
+}
+
+func sameFile(a, b int) bool {
+	var first, second unix.Stat_t
+	return unix.Fstat(a, &first) == nil && unix.Fstat(b, &second) == nil && first.Dev == second.Dev && first.Ino == second.Ino
+}
+
+// cloneByName follows links, and so is for paths that no command can change.
+func cloneByName(dir int, name string, attr uint64) (int, error) {
+	fd, err := unix.Openat(dir, name, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, failedOn(plan.StepOpenSource, strings.TrimPrefix(name, "."), err)
+	}
+	defer closeAll(fd)
+	return cloneMount(fd, attr)
+}
+
 func cloneFrom(host tree, source string, attr uint64) (int, error) {
 	fd, err := host.open(source, 0)
 	if err != nil {
-		return -1, err
+		return -1, failedOn(plan.StepOpenSource, source, err)
 	}
 	defer closeAll(fd)
 	return cloneMount(fd, attr)
@@ -80,6 +113,11 @@ func newFilesystem(kind string, options []plan.Option, attr uint64) (int, error)
 	if err != nil {
 		return -1, failed(kind, err)
 	}
+	return mountContext(context, kind, options, attr)
+}
+
+// mountContext uses up what fsopen returned.
+func mountContext(context int, kind string, options []plan.Option, attr uint64) (mount int, err error) {
 	defer closeAll(context)
 	if err := unix.FsconfigSetString(context, "source", kind); err != nil {
 		return -1, failed(kind, err)
@@ -102,22 +140,31 @@ func newFilesystem(kind string, options []plan.Option, attr uint64) (int, error)
 
 // newOverlay names its layers by descriptor, which no swapped link can redirect
 // and no comma or colon in a path can confuse.
-func newOverlay(m *plan.Mount, host tree) (int, error) {
-	// Without volatile, unmounting would sync the host's whole filesystem.
-	options := []plan.Option{{Key: "userxattr"}, {Key: "volatile"}}
+func (s *sandbox) newOverlay(m *plan.Mount, from tree) (int, error) {
+	var upper []plan.Option
+	var lower []string
 	for _, layer := range append([]plan.Option{{Key: "lowerdir", Value: m.Source}}, m.Options...) {
-		fd, err := host.open(layer.Value, unix.O_DIRECTORY)
+		if layer.Key == plan.TemporaryLayer {
+			upper = []plan.Option{{Key: "upperdir", Value: s.scratchDirectory()}, {Key: "workdir", Value: s.scratchDirectory()}}
+			continue
+		}
+		fd, err := from.open(layer.Value, 0)
 		if err != nil {
-			return -1, failed(layer.Value, err)
+			return -1, failedOn(plan.StepOpenSource, layer.Value, err)
 		}
 		defer closeAll(fd)
-		if last := &options[len(options)-1]; last.Key == layer.Key {
-			last.Value = descriptorPath(fd) + ":" + last.Value // a second lower layer goes on top
+		if layer.Key == "lowerdir" {
+			lower = slices.Insert(lower, 0, descriptorPath(fd)) // a later one goes on top
 		} else {
-			options = append(options, plan.Option{Key: layer.Key, Value: descriptorPath(fd)})
+			upper = append(upper, plan.Option{Key: layer.Key, Value: descriptorPath(fd)})
 		}
 	}
-	return newFilesystem("overlay", options, m.Attr)
+	options := append(upper, plan.Option{Key: "lowerdir", Value: strings.Join(lower, ":")}, plan.Option{Key: "userxattr"})
+	if s.isLaidOut() {
+		return s.newDeepOverlay(options, m.Attr)
+	}
+	// Without volatile, unmounting would sync the host's whole filesystem.
+	return newFilesystem("overlay", append(options, plan.Option{Key: "volatile"}), m.Attr)
 }
 
 func descriptorPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

@@ -12,17 +12,15 @@ func (s *sandbox) enterNamespaces() error {
 	if err := s.writeIDMaps(); err != nil {
 		return noNamespaces{err}
 	}
+	propagation := uintptr(unix.MS_PRIVATE)
+	if s.isLaidOut() {
+		propagation = unix.MS_SLAVE // the host's new mounts still arrive
+	}
 	// Ubuntu's AppArmor rule lets the namespaces be made, and refuses this.
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return noNamespaces{failed("the first mount", err)}
+	if err := unix.Mount("", "/", "", unix.MS_REC|propagation, ""); err != nil {
+		return noNamespaces{failed(plan.StepFirstMount, err)}
 	}
-	if s.plan.Loopback {
-		if err := raiseLoopback(); err != nil {
-			return noNamespaces{failed("bring up the loopback interface", err)}
-		}
-	}
-	// The pivot moves every process whose root and directory are the old root.
-	return failed("enter /", unix.Chdir("/"))
+	return nil
 }
 
 func (s *sandbox) writeIDMaps() error {
@@ -35,39 +33,18 @@ func (s *sandbox) writeIDMaps() error {
 		{Key: "uid_map", Value: s.plan.UIDMap},
 		{Key: "gid_map", Value: s.plan.GIDMap},
 	} {
-		if err := writeFile(unix.AT_FDCWD, "/proc/self/"+file.Key, 0, file.Value); err != nil {
-			return failed("write "+file.Key, err)
+		if err := writeFile(unix.AT_FDCWD, "/proc/self/"+file.Key, file.Value); err != nil {
+			return failed(plan.StepIDMap+" "+file.Key, err)
 		}
 	}
 	return nil
 }
 
-func writeFile(dir int, path string, flags int, content string) error {
-	fd, err := unix.Openat(dir, path, flags|unix.O_WRONLY|unix.O_CLOEXEC, 0o644)
+func writeFile(dir int, path, content string) error {
+	fd, err := unix.Openat(dir, path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer closeAll(fd)
-	for rest := []byte(content); len(rest) > 0; {
-		n, err := unix.Write(fd, rest)
-		if err != nil {
-			return err
-		}
-		rest = rest[n:]
-	}
-	return nil
-}
-
-func raiseLoopback() error {
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer closeAll(socket)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
-	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
+	return plan.WriteAll(fd, []byte(content))
 }

@@ -10,26 +10,32 @@ import (
 
 // buildRoot carries out the plan's mounts and pivots into them.
 //
-// The new root is stacked on the old one. Paths still start from the old, since
-// a lookup does not cross a mount on its starting point, so no directory of the
-// host is needed to build in.
-func (s *sandbox) buildRoot() error {
+// Unless it is laid out, the new root is stacked on the old one. Paths still start
+// from the old, since a lookup does not cross a mount on its starting point, so no
+// directory of the host is needed to build in.
+func (s *sandbox) buildRoot() (err error) {
 	defer unix.Umask(unix.Umask(0))
-	hostRoot, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
+	if s.host.fd, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 		return failed("open /", err)
 	}
-	defer closeAll(hostRoot)
-	host := tree{fd: hostRoot}
-	s.root = host
+	defer closeAll(s.host.fd)
+	s.root = s.host
 	if s.plan.SwitchUser {
 		s.root.owner = &[2]int{int(s.plan.UID), int(s.plan.GID)}
+	}
+	if s.isLaidOut() {
+		if err := s.stepAside(); err != nil {
+			return err
+		}
 	}
 
 	for i := range s.plan.Mounts {
 		m := &s.plan.Mounts[i]
-		if err := s.apply(m, host); err != nil {
-			err = failed("mount "+m.Target, err)
+		if err = s.apply(m); err == nil && s.isLaidOut() {
+			err = s.reopenRoot()
+		}
+		if err != nil {
+			err = mountError{failedOn("mount", m.Target, err), i}
 			// A container's masked /proc forbids a fresh one; a filter may forbid
 			// the mount calls altogether.
 			if i == 0 || (m.Kind == plan.Filesystem && m.Source == "proc") {
@@ -40,14 +46,15 @@ func (s *sandbox) buildRoot() error {
 	}
 	for _, m := range s.plan.Mounts {
 		if m.Seal {
-			if err := s.seal(m.Target); err != nil {
+			if err := s.change(&plan.Mount{Kind: plan.ReadOnly, Target: m.Target, Attr: unix.MOUNT_ATTR_RDONLY}); err != nil {
 				return failed("make "+m.Target+" read-only", err)
 			}
 		}
 	}
 	if err := pivot(s.root.fd); err != nil {
-		return noNamespaces{failed("pivot_root", err)}
+		return noNamespaces{failed(plan.StepPivot, err)}
 	}
+	s.host = s.root
 	return nil
 }
 
@@ -62,69 +69,69 @@ func pivot(root int) error {
 	return unix.Unmount(".", unix.MNT_DETACH)
 }
 
-func (s *sandbox) apply(m *plan.Mount, host tree) error {
+func (s *sandbox) apply(m *plan.Mount) error {
 	switch m.Kind {
 	case plan.Directory:
-		return s.root.create(m.Target, s.root.makeDirectory)
-	case plan.Symlink:
-		return s.root.create(m.Target, func(dir int, base string) error { return unix.Symlinkat(m.Source, dir, base) })
-	case plan.File:
-		return s.root.create(m.Target, func(dir int, base string) error {
-			err := writeFile(dir, base, unix.O_CREAT|unix.O_EXCL, m.Source)
-			if err == nil && m.Mode != 0 {
-				err = errors.Join(unix.Fchmodat(dir, base, m.Mode, 0), s.root.giveAway(dir, base))
-			}
+		target, err := s.root.openTarget(m, unix.S_IFDIR|modeOf(m, 0o755))
+		closeAll(target)
+		return err
+	case plan.Symlink, plan.File:
+		return s.create(m)
+	case plan.Chmod, plan.ReadOnly:
+		return s.change(m)
+	case plan.Data:
+		m.Source = s.scratchName()
+		// Not before it is mounted, which a deleted file cannot be.
+		defer func() { _ = unix.Unlink(m.Source) }()
+		if err := s.writeContent(m, unix.AT_FDCWD, m.Source); err != nil {
 			return err
-		})
+		}
+	case plan.Bind:
+		if m.Optional && m.Source == "" {
+			return nil // see resolveSources
+		}
 	default:
-		return s.mount(m, host)
 	}
+	return s.mount(m)
 }
 
-func (s *sandbox) mount(m *plan.Mount, host tree) error {
+func (s *sandbox) mount(m *plan.Mount) (err error) {
 	// Where the target must exist, it is opened first: dropping a detached mount
 	// unused would wait for the kernel's RCU grace period.
 	target := -1
 	defer func() { closeAll(target) }()
-	var err error
 	if !m.Create {
-		if target, err = s.root.open(m.Target, 0); m.Optional && errors.Is(err, unix.ENOENT) {
+		if target, err = s.root.openTarget(m, 0); m.Optional && errors.Is(err, unix.ENOENT) {
 			return nil
 		} else if err != nil {
 			return err
 		}
+		if s.isLaidOut() && unix.Access(descriptorPath(target), unix.W_OK) != nil {
+			return nil
+		}
 	}
-	mount, err := s.detachedMount(m, host, target)
+	mount, err := s.detachedMount(m, target)
 	if err != nil {
 		return err
 	}
-	if m.Target == "/" {
+	if m.Target == "/" && !s.isLaidOut() {
 		s.root.fd = mount
 	} else {
 		defer closeAll(mount)
 	}
 	if m.Create {
-		err = s.mountOnNewTarget(mount, m.Target)
-	} else {
-		err = moveMount(mount, target)
-	}
-	if err != nil {
-		return err
-	}
-	return s.pin(m, mount)
-}
-
-func (s *sandbox) mountOnNewTarget(mount int, name string) error {
-	makeTarget := makeEmptyFile
-	if fileType(mount) == unix.S_IFDIR {
-		makeTarget = s.root.makeDirectory
-	}
-	return s.root.create(name, func(dir int, base string) error {
-		if err := makeTarget(dir, base); err != nil && !errors.Is(err, unix.EEXIST) {
+		mode := uint32(unix.S_IFREG | 0o444)
+		if fileType(mount) == unix.S_IFDIR {
+			mode = unix.S_IFDIR | 0o755
+		}
+		if target, err = s.root.openTarget(m, mode); err != nil {
 			return err
 		}
-		return unix.MoveMount(mount, "", dir, base, unix.MOVE_MOUNT_F_EMPTY_PATH) // follows no link
-	})
+	}
+	if err := moveMount(mount, target); err != nil {
+		return failedOn(plan.StepAttach, m.Source, err)
+	}
+	return s.pin(m, mount)
 }
 
 // pin makes m's pins mount points, which cannot be renamed or removed from any
@@ -162,13 +169,4 @@ func (s *sandbox) mountOnItself(name string) error {
 	}
 	defer closeAll(mount)
 	return moveMount(mount, target)
-}
-
-func (s *sandbox) seal(name string) error {
-	mount, err := s.root.open(name, 0)
-	if err != nil {
-		return err
-	}
-	defer closeAll(mount)
-	return unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }

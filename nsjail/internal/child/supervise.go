@@ -35,7 +35,7 @@ func (s *sandbox) supervise() {
 		MaxRSSBytes: usage.Maxrss * 1024,
 	})
 	if s.plan.Linger {
-		_, _ = unix.Poll([]unix.PollFd{{Fd: plan.ControlFD, Events: unix.POLLRDHUP}}, -1)
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(s.control), Events: unix.POLLRDHUP}}, -1)
 	} else if s.plan.Namespaces && !slices.ContainsFunc(s.plan.Mounts, isOverlay) {
 		leaveMountsToTheKernel()
 	}
@@ -111,7 +111,7 @@ func (s *sandbox) signalGroup(signal unix.Signal) {
 
 // watch serves the launcher and keeps the guards up, until the launcher goes.
 func (s *sandbox) watch() {
-	events := []unix.PollFd{{Fd: plan.ControlFD, Events: unix.POLLIN}, {Fd: -1, Events: unix.POLLIN}}
+	events := []unix.PollFd{{Fd: int32(s.control), Events: unix.POLLIN}, {Fd: -1, Events: unix.POLLIN}}
 	changes := &events[1]
 	for timeout, running := firstGuardCheckMs, true; running; {
 		if _, err := unix.Poll(events, timeout); err != nil {
@@ -137,7 +137,7 @@ func (s *sandbox) watch() {
 // obey carries out one request, and reports false at end of file.
 func (s *sandbox) obey() bool {
 	var request plan.Message
-	if _, err := plan.Receive(plan.ControlFD, &request); err != nil {
+	if _, err := plan.Receive(s.control, &request); err != nil {
 		return false
 	}
 	signal := unix.Signal(request.Number)

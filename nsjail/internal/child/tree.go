@@ -2,16 +2,18 @@ package child
 
 import (
 	"errors"
-	"path"
 	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// A tree opens absolute paths below a root without following any symbolic link.
-// The launcher resolved every path, so a link met now was planted since.
+// A tree opens absolute paths below a root, and never lets the kernel follow a
+// symbolic link.
 type tree struct {
 	fd int
+	// followsLinks has a target's links followed by their text. Otherwise the
+	// launcher resolved every path, and a link met now was planted since.
+	followsLinks bool
 	// owner, if set, is given the directories that the tree creates.
 	owner *[2]int
 }
@@ -56,39 +58,9 @@ func fileType(fd int) uint32 {
 	return stat.Mode & unix.S_IFMT
 }
 
-// create runs make in the directory that holds name, creating that as needed.
-func (t tree) create(name string, make func(dir int, base string) error) error {
-	parent := path.Dir(name)
-	dir, err := t.open(parent, 0)
-	if errors.Is(err, unix.ENOENT) {
-		if err = t.create(parent, t.makeDirectory); err == nil {
-			dir, err = t.open(parent, 0)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	defer closeAll(dir)
-	if err := make(dir, path.Base(name)); !errors.Is(err, unix.EEXIST) {
-		return err
-	}
-	return nil
-}
-
-func (t tree) makeDirectory(dir int, base string) error {
-	if err := unix.Mkdirat(dir, base, 0o755); err != nil {
-		return err
-	}
-	return t.giveAway(dir, base)
-}
-
 func (t tree) giveAway(dir int, base string) error {
 	if t.owner == nil {
 		return nil
 	}
 	return unix.Fchownat(dir, base, t.owner[0], t.owner[1], unix.AT_SYMLINK_NOFOLLOW)
-}
-
-func makeEmptyFile(dir int, base string) error {
-	return unix.Mknodat(dir, base, unix.S_IFREG|0o444, 0)
 }

@@ -21,8 +21,8 @@ const (
 
 // Names of the steps of [Init.Exec] that can fail by the command's own fault.
 const (
-	StepChdir   = "enter the working directory"
-	StepExecute = "execute"
+	StepChdir   = plan.StepChdir
+	StepExecute = plan.StepExecute
 	// StepRedirect is followed by the redirect's index.
 	StepRedirect = "redirect "
 )
@@ -54,10 +54,10 @@ type Redirect struct {
 // Exec starts the command, and returns once it is running. A call that failed
 // on the way is a *script.Failure.
 func (i *Init) Exec(command *Command) error {
-	if most := i.parked - 2; len(command.Files) > most {
+	if most := i.ready.ParkedFD - 2; len(command.Files) > most {
 		return fmt.Errorf("%d descriptors to pass on: at most %d can be", len(command.Files), most)
 	}
-	calls := &script.Script{ReportFD: i.parked}
+	calls := &script.Script{ReportFD: i.ready.ParkedFD}
 	sent := arrangeFiles(calls, command.Files)
 	calls.Call(StepChdir, unix.SYS_CHDIR, calls.String(command.Dir))
 	for index, redirect := range command.Redirects {
@@ -78,7 +78,7 @@ func (i *Init) Exec(command *Command) error {
 	}
 	calls.Call(StepExecute, unix.SYS_EXECVE, calls.String(command.Path), calls.Strings(command.Args), calls.Strings(command.Env))
 
-	message := calls.Continuation(i.buffer)
+	message := calls.Continuation(i.ready.Number)
 	if len(message) > plan.CommandBufferSize {
 		return &script.Failure{Name: StepExecute, Errno: unix.E2BIG}
 	}

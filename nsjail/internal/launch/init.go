@@ -12,15 +12,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	_ "github.com/spawnguard/spawnguard/nsjail/internal/child" // what the re-executed program runs
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
 
 // killGrace is how long init gets to kill everything and report it.
 const killGrace = 5 * time.Second
-
-const initTimerSlack = script.Arg(3 * time.Millisecond)
 
 // A NamespaceError means that this host would not give the sandbox namespaces.
 type NamespaceError struct{ Err error }
@@ -30,93 +27,14 @@ func (e *NamespaceError) Unwrap() error { return e.Err }
 
 // An Init is a sandbox's first process.
 type Init struct {
+	birth           Birth
 	process         *script.Process
 	control, launch int
-	buffer          uint64
-	parked          int // as plan.Ready said
+	ready           plan.Message
 
 	mu       sync.Mutex // held to write to control, or to signal the process
 	released bool
 	backstop *time.Timer
-}
-
-// Start re-executes this program as init, in the namespaces that the CLONE_NEW*
-// flags name. It returns at once, so that the plan can be made while init boots.
-func Start(namespaces uint64) (*Init, error) {
-	control, launch, err := socketPairs()
-	if err != nil {
-		return nil, err
-	}
-	defer CloseAll(control[1], launch[1])
-
-	// The other namespaces take longer to make, and the new process makes them
-	// in its own time.
-	const atBirth = unix.CLONE_NEWUSER | unix.CLONE_NEWPID
-	process, err := bootScript(namespaces&^atBirth, control[1], launch[1]).Start(namespaces & atBirth)
-	if err != nil {
-		CloseAll(control[0], launch[0])
-		if namespaces == 0 || errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ENOMEM) {
-			return nil, fmt.Errorf("start a process: %w", err)
-		}
-		return nil, &NamespaceError{fmt.Errorf("create a user namespace: %w", err)}
-	}
-	return &Init{process: process, control: control[0], launch: launch[0]}, nil
-}
-
-const (
-	stepUnshare      = "create namespaces"
-	stepCapabilities = "keep capabilities in the user namespace"
-)
-
-func bootScript(namespaces uint64, control, launch int) *script.Script {
-	calls := &script.Script{ReportFD: launch}
-	calls.Reserve(8 << 10)
-	// Signals for the caller's job must not reach init.
-	calls.Call("start a session", unix.SYS_SETSID)
-	// Go's monitor thread would wake every 20 µs while init works.
-	calls.Call("set the timer slack", unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, initTimerSlack)
-	const arranging = "arrange init's descriptors"
-	calls.Call(arranging, unix.SYS_DUP3, script.Arg(control), plan.ControlFD)
-	calls.Call(arranging, unix.SYS_DUP3, script.Arg(launch), plan.LaunchFD)
-	calls.ReportFD = plan.LaunchFD
-	calls.Call(arranging, unix.SYS_CLOSE_RANGE, 3, 1<<31-1)
-	if namespaces != 0 {
-		calls.Call(stepUnshare, unix.SYS_UNSHARE, script.Arg(namespaces))
-		keepCapabilities(calls)
-	}
-	calls.Call("execute /proc/self/exe", unix.SYS_EXECVE, calls.String("/proc/self/exe"),
-		calls.Strings([]string{"spawnguard-init"}), calls.Strings(initEnvironment()))
-	return calls
-}
-
-// keepCapabilities makes them all ambient, as only those survive an execve by a
-// uid other than 0.
-func keepCapabilities(calls *script.Script) {
-	count := script.CapabilityCount()
-	calls.SetCapabilities(stepCapabilities, 1<<count-1)
-	for capability := range script.Arg(count) {
-		calls.Call(stepCapabilities, unix.SYS_PRCTL, unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_RAISE, capability)
-	}
-}
-
-func socketPairs() (control, launch [2]int, err error) {
-	if control, err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err != nil {
-		return control, launch, fmt.Errorf("create a socket pair: %w", err)
-	}
-	if launch, err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err != nil {
-		CloseAll(control[:]...)
-		return control, launch, fmt.Errorf("create a socket pair: %w", err)
-	}
-	return control, launch, nil
-}
-
-func initEnvironment() []string {
-	// One processor reaps and one watches, whatever the cgroup allows.
-	env := []string{plan.InitVariable + "=1", "GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxprocs=0,memprofilerate=0"}
-	if libraries, set := os.LookupEnv("LD_LIBRARY_PATH"); set {
-		env = append(env, "LD_LIBRARY_PATH="+libraries) // this program may need it to load
-	}
-	return env
 }
 
 // Pid returns init's process id.
@@ -134,11 +52,13 @@ func (i *Init) Prepare(p *plan.Plan, attached []int) ([]int, error) {
 	case err != nil:
 		return nil, fmt.Errorf("hear from the sandbox: %w", err)
 	case answer.Kind == plan.NoNamespaces:
-		return nil, &NamespaceError{errors.New(answer.Text)}
+		return nil, &NamespaceError{&answer.Failure}
 	case answer.Kind != plan.Ready:
-		return nil, errors.New(answer.Text)
+		return nil, &answer.Failure
 	}
-	i.buffer, i.parked = answer.Number, answer.ParkedFD
+	if i.ready = answer; answer.Spent != 0 {
+		waitFor(answer.Spent)
+	}
 	return endpoints, nil
 }
 
@@ -147,7 +67,7 @@ func (i *Init) bootFailure() error {
 	switch {
 	case failure == nil:
 		return errors.New("the sandbox's init ended before it was ready")
-	case failure.Name == stepUnshare || failure.Name == stepCapabilities:
+	case failure.Name == plan.StepNamespaces, failure.Name == plan.StepLoopback, failure.Name == plan.StepCapabilities:
 		return &NamespaceError{failure}
 	}
 	return failure
@@ -225,12 +145,16 @@ func (i *Init) Release() {
 }
 
 func reap(process *script.Process) {
+	waitFor(process.Pid)
+	process.Done()
+}
+
+func waitFor(pid int) (status unix.WaitStatus) {
 	for {
-		if _, err := unix.Wait4(process.Pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
-			break
+		if _, err := unix.Wait4(pid, &status, 0, nil); !errors.Is(err, unix.EINTR) {
+			return status
 		}
 	}
-	process.Done()
 }
 
 // CloseAll closes descriptors that hold no unwritten data.

@@ -12,37 +12,32 @@
 //	   |<-- Exited -----------| has reaped everything
 //
 // End of file on the control socket, whether the launcher chose it or died,
-// makes init kill everything.
+// makes init kill everything. A Plan with a [Handover] ends differently.
 package plan
 
-// InitVariable is set in the environment of a program re-executed as init.
+// InitVariable is set in the environment of a program re-executed as init. It holds
+// the numbers of two sockets: init's to the launcher, and the command's.
 const InitVariable = "_SPAWNGUARD_INIT"
-
-// Descriptors with fixed numbers.
-const (
-	// ControlFD is init's socket to the launcher.
-	ControlFD = 0
-	// LaunchFD is the command's socket to the launcher, as init inherits it.
-	LaunchFD = 1
-)
 
 // CommandBufferSize bounds the calls that start the command. It is above the
 // kernel's own limit on arguments and environment.
 const CommandBufferSize = 8 << 20
 
-// An Attachment refers to a descriptor sent with the Plan, counting from 1.
+// An Attachment refers to one of the descriptors that are sent with the Plan, or
+// that its Handover lists, counting from 1.
 type Attachment int
 
 // A Plan describes one sandbox.
 type Plan struct {
-	// Namespaces says that init is pid 1 of new namespaces. Otherwise it is a
-	// subreaper in the host's.
+	// Namespaces says that init was born in new ones. Otherwise it is a subreaper
+	// in the host's.
 	Namespaces bool
 	// UIDMap and GIDMap are for init to write, unless the launcher has.
 	UIDMap, GIDMap string
-	// Mounts build the root, which the first one is.
-	Mounts   []Mount
-	Loopback bool
+	// Mounts build the root, which the first one is unless there is a Handover.
+	Mounts []Mount
+	// Handover, unless nil, has init leave before the command starts.
+	Handover *Handover
 	// ProxyPort is a loopback port to listen on for the launcher.
 	ProxyPort int
 	// Scratch is a directory to create with "home" and "tmp" in it, and remove.
@@ -83,7 +78,11 @@ const (
 	Mask                        // nothing: a file that cannot be opened
 	Directory                   // nothing: no mount, just the directory
 	Symlink                     // the link's text
-	File                        // the file's content
+	File                        // the file's content, unless that is read from Tree
+	Data                        // nothing: a mounted file, whose content is read from Tree
+	Proc                        // nothing: the proc filesystem of a Handover's pid namespace
+	ReadOnly                    // nothing: no mount; the one at Target gains Attr
+	Chmod                       // nothing: no mount; Target gets Mode
 )
 
 // A Mount is one step in building the root.
@@ -98,8 +97,9 @@ type Mount struct {
 	// overlay lies on what is at Target. If the mount cannot be made, Target becomes
 	// read-only.
 	Stored bool
-	// Mode, unless zero, is that of a File, which then belongs to the command.
-	Mode uint32
+	// Mode is that of what is created, and ParentMode that of its missing parents.
+	// If both are zero they are the usual ones. A File with a Mode is the command's.
+	Mode, ParentMode uint32
 	// Create allows making Target and its parents. It is set only where they
 	// lie on the sandbox's own tmpfs.
 	Create bool
@@ -115,6 +115,9 @@ type Mount struct {
 
 // An Option configures a filesystem. With no Value it is a flag.
 type Option struct{ Key, Value string }
+
+// TemporaryLayer is the Key of an Overlay's option that sends writes to memory.
+const TemporaryLayer = "temporary"
 
 // A Ruleset is a Landlock policy. One that handles nothing is not applied.
 type Ruleset struct {
@@ -137,8 +140,9 @@ type MessageKind int
 const (
 	// Ready: the command awaits its calls in the buffer at Number. Attached are
 	// the terminal's two ends, the proxy's listener and the store, as far as asked for.
+	// For a Handover, Number is the first process's pid.
 	Ready MessageKind = iota
-	// Failed: set-up failed, as Text says.
+	// Failed: set-up failed, as Failure says.
 	Failed
 	// NoNamespaces: set-up failed because this host forbids namespaces.
 	NoNamespaces
@@ -179,6 +183,9 @@ type Message struct {
 	// ParkedFD comes with Ready. It is where the command keeps its socket to the
 	// launcher, above the descriptors that it can be sent.
 	ParkedFD int
+	// Spent, unless 0, comes with Ready. It is a child of the launcher's to reap.
+	Spent   int
+	Failure Failure
 	// CPUMicros and MaxRSSBytes come with Exited.
 	CPUMicros, MaxRSSBytes int64
 }

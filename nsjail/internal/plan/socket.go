@@ -81,3 +81,15 @@ func ReceiveBytes(socket int, data []byte) (attached []int, err error) {
 	}
 	return attached, nil
 }
+
+// WriteAll writes all of data to any kind of file.
+func WriteAll(fd int, data []byte) error {
+	for len(data) > 0 {
+		n, err := unix.Write(fd, data)
+		if err != nil && !errors.Is(err, unix.EINTR) {
+			return err
+		}
+		data = data[max(n, 0):]
+	}
+	return nil
+}

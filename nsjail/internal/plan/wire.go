@@ -28,7 +28,7 @@ func decode(data []byte, into Payload) error {
 	return nil
 }
 
-func number[T ~int | ~int64 | ~uint32 | ~uint64](c *coder, fields ...*T) {
+func number[T ~int | ~int64 | ~uint32 | ~uint64 | ~uintptr](c *coder, fields ...*T) {
 	for _, field := range fields {
 		if !c.decoding {
 			c.data = binary.AppendUvarint(c.data, uint64(*field))
@@ -85,7 +85,7 @@ func list[T any](c *coder, field *[]T, element func(*coder, *T)) {
 }
 
 func (p *Plan) code(c *coder) {
-	flag(c, &p.Namespaces, &p.Loopback, &p.Terminal, &p.Foreground, &p.SwitchUser, &p.Linger)
+	flag(c, &p.Namespaces, &p.Terminal, &p.Foreground, &p.SwitchUser, &p.Linger)
 	number(c, &p.ProxyPort)
 	number(c, &p.CgroupDir, &p.CgroupProcs)
 	number(c, &p.UID, &p.GID)
@@ -99,6 +99,29 @@ func (p *Plan) code(c *coder) {
 	list(c, &p.Listed, text)
 	list(c, &p.Landlock.Rules, codeRule)
 	list(c, &p.Filters, text)
+	handsOver := p.Handover != nil
+	if flag(c, &handsOver); handsOver {
+		if c.decoding {
+			p.Handover = new(Handover)
+		}
+		p.Handover.code(c)
+	}
+}
+
+func (h *Handover) code(c *coder) {
+	flag(c, &h.Pause, &h.SetHostname, &h.LastUserNamespace, &h.CheckNoUserNamespaces,
+		&h.Bound, &h.Grant, &h.OwnCapabilities, &h.Reaper, &h.NewSession, &h.DieWithLauncher)
+	number(c, &h.BlockFD, &h.SyncFD, &h.InnerNamespaceFD, &h.PIDNamespaceFD)
+	number(c, &h.Namespaces, &h.Capabilities, &h.BlockedSignals, &h.SoftFiles, &h.HardFiles)
+	for _, field := range []*string{&h.InnerUIDMap, &h.InnerGIDMap, &h.Hostname, &h.ExecLabel, &h.FileLabel, &h.Program} {
+		text(c, field)
+	}
+	for _, field := range []*[]string{&h.LockFiles, &h.Dirs, &h.Args, &h.Env} {
+		list(c, field, text)
+	}
+	for _, field := range []*[]int{&h.SpentFDs, &h.Attachments} {
+		list(c, field, func(c *coder, fd *int) { number(c, fd) })
+	}
 }
 
 func codeMount(c *coder, m *Mount) {
@@ -106,7 +129,7 @@ func codeMount(c *coder, m *Mount) {
 	number(c, &m.Tree)
 	number(c, &m.Attr)
 	flag(c, &m.Create, &m.Optional, &m.Seal, &m.Guard, &m.Stored)
-	number(c, &m.Mode)
+	number(c, &m.Mode, &m.ParentMode)
 	text(c, &m.Source)
 	text(c, &m.Target)
 	list(c, &m.Options, codeOption)
@@ -125,9 +148,12 @@ func codeRule(c *coder, r *Rule) {
 }
 
 func (m *Message) code(c *coder) {
-	number(c, &m.ParkedFD)
+	number(c, &m.ParkedFD, &m.Spent, &m.Failure.Mount)
+	number(c, &m.Failure.Errno)
 	number(c, &m.Kind)
 	number(c, &m.Number)
 	number(c, &m.CPUMicros, &m.MaxRSSBytes)
-	text(c, &m.Text)
+	for _, field := range []*string{&m.Text, &m.Failure.Text, &m.Failure.Step, &m.Failure.Subject} {
+		text(c, field)
+	}
 }

@@ -30,6 +30,14 @@ func (s *Script) IfZero(add func()) { s.branch(unsafe.Offsetof(step{}.ifZero), a
 // IfError is IfZero for an error that the last call does not tolerate.
 func (s *Script) IfError(add func()) { s.branch(unsafe.Offsetof(step{}.ifError), add) }
 
+// IfPositive is IfZero for a result above zero.
+func (s *Script) IfPositive(add func()) {
+	call := s.last
+	add()
+	// As if there were a step whose next field is the one for zero.
+	s.last = call + Arg(unsafe.Offsetof(step{}.ifZero)) - Arg(unsafe.Offsetof(step{}.next))
+}
+
 // IgnoreError goes on with the script whatever error the last call returns.
 func (s *Script) IgnoreError() {
 	call := s.last

@@ -19,6 +19,20 @@ func (s *Script) InstallFilter(program []byte) {
 	s.Call("install the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, header)
 }
 
+// RaiseLoopback adds calls that bring up the loopback interface. They leave a
+// socket open until the next execve.
+func (s *Script) RaiseLoopback(name string) {
+	request := struct {
+		name  [unix.IFNAMSIZ]byte
+		flags uint16
+		_     [22]byte
+	}{name: [unix.IFNAMSIZ]byte{'l', 'o'}, flags: unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING}
+	s.Call(name, unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC)
+	socket := s.Last()
+	s.Call(name, unix.SYS_IOCTL, 0, unix.SIOCSIFFLAGS, Value(s, request))
+	s.Store(socket, s.Last().Argument(0))
+}
+
 // CapabilityCount returns how many capabilities the running kernel has.
 func CapabilityCount() int {
 	count := unix.CAP_AUDIT_READ + 1 // as many as any kernel that can run a sandbox
