@@ -76,6 +76,7 @@ func (j Job[T]) Start(order Order[T]) (dismiss func()) {
 	}
 	// The input stands in for what is not given; at its end it polls as ready.
 	files := slices.Repeat([]uintptr{input.Fd()}, FileFD+1)
+	files[2] = 2 // whoever reads that to its end finds the job done
 	if awaited, err := unix.PidfdOpen(order.After, 0); err == nil {
 		defer func() { _ = unix.Close(awaited) }()
 		files[awaitedFD] = uintptr(awaited)

@@ -24,7 +24,7 @@ const (
 )
 
 func (s *Scope) cacheFile() string {
-	if dir := stateDir(); dir != "" && len(s.Roots) > 0 {
+	if dir := StateDir(); dir != "" && len(s.Roots) > 0 {
 		return dir + "/surveys/" + hostpath.Digest(strings.Join(s.Roots, "\x00"))
 	}
 	return ""

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -318,22 +317,14 @@ func (r *Run) finishCheckouts() {
 // checkedOut reports whether HEAD's log has, from this run, a move that updates
 // the work tree. A plain reset changes the index too, and must leave the files.
 func (r *Run) checkedOut(repo *repository) bool {
-	fd, err := openBelow(unix.AT_FDCWD, repo.dir+"/logs/HEAD", unix.O_RDONLY)
-	if err != nil {
+	old := r.before.files.records[repo.headLog()]
+	log, _, _ := readWhole(repo.headLog())
+	if old == nil || int64(len(log)) < old.size {
 		return false
 	}
-	defer closeAll(fd)
-	file, _ := stampAt(fd, "")
-	tail := make([]byte, 16<<10)
-	n, _ := unix.Pread(fd, tail, max(file.size-int64(len(tail)), 0))
-	for _, line := range slices.Backward(slices.Collect(strings.Lines(string(tail[:max(n, 0)])))) {
-		head, message, _ := strings.Cut(line, "\t")
-		_, when, _ := strings.Cut(head, "> ")
-		when, _, _ = strings.Cut(when, " ")
-		if seconds, _ := strconv.ParseInt(when, 10, 64); seconds < r.began/1e9-1 || strings.HasPrefix(message, "reset") {
-			return false
-		} else if !strings.HasPrefix(message, "commit") {
-			return true
+	for _, line := range slices.Backward(slices.Collect(strings.Lines(string(log[old.size:])))) {
+		if _, message, _ := strings.Cut(line, "\t"); !strings.HasPrefix(message, "commit") {
+			return !strings.HasPrefix(message, "reset")
 		}
 	}
 	return false

@@ -108,6 +108,9 @@ func (s *Survey) settleGuards() {
 				guard.Kind = Wall
 			}
 		}
+		if repo, _ := s.repositoryOf(name); repo != nil && guard.Kind == Copy && !guard.IsDir {
+			s.files.look(repo.headLog()) // for finishCheckouts
+		}
 		s.Guards = append(s.Guards, *guard)
 	}
 	s.Redirects = slices.DeleteFunc(s.Redirects, func(name string) bool { return !s.scope.writable(name) || s.guardOver(name) != nil })

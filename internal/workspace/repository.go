@@ -30,6 +30,8 @@ type repository struct {
 	marked           bool     // it has a list of the paths that a run marked in its index
 }
 
+func (r *repository) headLog() string { return r.dir + "/logs/HEAD" }
+
 // An item is a file that git runs or obeys.
 type item struct {
 	kind itemKind

@@ -41,7 +41,7 @@ func Apply(dir string, choice Choice) ([]stage.Change, []Finding, error) {
 	}
 	// The refs are put down to a run first, in case this process is killed.
 	r.recordTips()
-	err = r.Review.Apply()
+	err = r.Apply()
 	changes := r.Changes()
 	for _, change := range changes {
 		if change.Obstacle == nil && slices.Contains(r.accepted, change.Path) && !change.IsDir {

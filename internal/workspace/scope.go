@@ -58,8 +58,8 @@ func (s *Scope) lifted(name, top string) bool {
 	return slices.ContainsFunc(s.Named, func(named string) bool { return hostpath.Within(name, named) && hostpath.Within(named, top) })
 }
 
-// stateDir holds what runs leave for later ones, or is "" for a user with no home.
-func stateDir() string {
+// StateDir holds what runs leave for later ones, or is "" for a user with no home.
+func StateDir() string {
 	if dir := hostpath.UserDir("XDG_STATE_HOME", ".local/state"); dir != "" {
 		return dir + "/spawnguard/workspace"
 	}
@@ -69,7 +69,7 @@ func stateDir() string {
 // statePath returns a name in one of the state directory's own, which it creates.
 // A user who has none gets one in /tmp.
 func statePath(kind, name string) (string, error) {
-	if dir := stateDir(); dir != "" && os.MkdirAll(dir+"/"+kind, 0o700) == nil && unix.Access(dir+"/"+kind, unix.W_OK) == nil {
+	if dir := StateDir(); dir != "" && os.MkdirAll(dir+"/"+kind, 0o700) == nil && unix.Access(dir+"/"+kind, unix.W_OK) == nil {
 		return path.Join(dir, kind, name), nil
 	}
 	if _ = os.Mkdir(spareStateDir(), 0o700); !ownsSpareStateDir() {

@@ -30,7 +30,7 @@ func settle(name string, c content, since int64) {
 
 // settledSince returns a decision that a run which began at a time must go by.
 func settledSince(name string, began int64) (c content, found bool) {
-	data, err := os.ReadFile(stateDir() + "/settled/" + hostpath.Digest(name))
+	data, err := os.ReadFile(StateDir() + "/settled/" + hostpath.Digest(name))
 	if err != nil {
 		return c, false
 	}

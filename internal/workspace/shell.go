@@ -2,7 +2,14 @@ package workspace
 
 import (
 	"path"
+	"slices"
 	"strings"
+)
+
+var (
+	// leadingWords come before a command, and are not its program.
+	leadingWords = []string{"env", "exec", "command", "nice", "nohup", "time", "xargs", "if", "then", "else", "elif", "while", "until", "do", "{", "!"}
+	interpreters = []string{"sh", "bash", "dash", "zsh", "ksh", "fish", "source", "python", "node", "deno", "bun", "perl", "ruby", "php", "lua", "pwsh"}
 )
 
 // programsOf returns the files that a command line in git's configuration starts:
@@ -37,8 +44,8 @@ func programsAmong(words []string, home string) (files []string) {
 		case interpreted && (word == "-m" || word == "-ne" || word == "-pe"):
 			return files
 		case word == "" || word[0] == '-' || strings.Contains(word, "="):
-		case strings.Contains(" env exec command nice nohup time xargs if then else elif while until do { ! ", " "+base+" "):
-		case word == "." || strings.Contains(" sh bash dash zsh ksh fish source python node deno bun perl ruby php lua pwsh ", " "+base+" ") && base != "":
+		case slices.Contains(leadingWords, base):
+		case word == "." || slices.Contains(interpreters, base):
 			if interpreted = true; strings.Contains(word, "/") {
 				files = append(files, homeRelative(word, home))
 			}

@@ -1,9 +1,12 @@
 package workspace
 
 import (
+	"fmt"
+	"os"
 	"strconv"
 	"time"
 
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/internal/standby"
 )
 
@@ -78,7 +81,12 @@ func takeOver(h handover) {
 	for repo := range r.before.hiddenEntries() {
 		r.marks = append(r.marks, mark{repo: repo, presence: attend(repo.dir, hidingPaths)})
 	}
-	r.Finish(false)
+	for _, f := range r.Finish(false) {
+		if f.Held != "" {
+			f.What += "; it is in the stage " + f.Held
+		}
+		fmt.Fprintln(os.Stderr, "spawnguard:", printable.Line(f.Path+": "+f.What))
+	}
 }
 
 func (s *Scope) mapped(convert func(string) string) Scope {

@@ -3,7 +3,6 @@ package workspace
 import (
 	"cmp"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -86,7 +85,6 @@ func take(scope *Scope, files *reader, previous *Survey) *Survey {
 	if len(scope.Roots)+len(scope.GitDirs)+len(scope.Files)+len(scope.Hidden) == 0 {
 		return s
 	}
-	s.guardState()
 	s.readUserSettings()
 	// A repository around a writable path may run what is in it.
 	for _, start := range slices.Concat(scope.Roots, scope.Files, scope.Hidden) {
@@ -124,24 +122,6 @@ func (s *Survey) revisit() {
 			s.gitDir(dir)
 		}
 	}
-}
-
-// guardState keeps a command from forging what later runs believe.
-func (s *Survey) guardState() {
-	dir := stateDir()
-	if dir == "" {
-		return
-	}
-	to := s.files.resolve("/", dir)
-	s.pinLinks(to)
-	if !s.scope.writable(to.path) {
-		return
-	}
-	if !s.files.look(to.path).exists() && s.previous == nil && !s.files.frozen && os.MkdirAll(dir, 0o700) == nil {
-		clear(s.files.records)
-		s.files.order = nil
-	}
-	s.guard(to.path, Wall)
 }
 
 func (s *Survey) search() {

@@ -69,8 +69,11 @@ func want(t *testing.T, got testbed.Result, stdout string, status int) {
 func started(t *testing.T, cmd *exec.Cmd) *bufio.Reader {
 	t.Helper()
 	out := bufio.NewReader(must(cmd.StdoutPipe()))
+	if cmd.Stderr == nil {
+		cmd.Stderr = io.Discard // so that Wait lasts until all is tidied
+	}
 	must(0, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Process.Kill() })
+	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
 	must(out.ReadString('\n'))
 	return out
 }
@@ -309,7 +312,7 @@ func TestServerBecomesInitBeforeItsSlowPackages(t *testing.T) {
 	cmd := exec.Command(testbed.Program("spawnguard-mcp"), "--help")
 	cmd.Env = []string{"GODEBUG=inittrace=1"}
 	trace := testbed.Run(t, cmd).Stderr
-	if hook := strings.Index(trace, "nsjail/internal/child"); hook < 0 || hook > strings.Index(trace, "jsonschema") {
+	if hook := strings.Index(trace, "nsjail/internal/early"); hook < 0 || hook > strings.Index(trace, "jsonschema") {
 		t.Error(trace)
 	}
 }

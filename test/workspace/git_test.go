@@ -16,8 +16,10 @@ const (
 		git switch -qc two; echo 2 >.vscode/settings.json; benign .vscode/sub/task; echo 2 >file; commit
 		git switch -qc none; git rm -qr .vscode; commit; git switch -q main;`
 	// library has git find example.com's repositories in the project.
-	library  = "export GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_1=url.file://$PWD/.insteadOf GIT_CONFIG_VALUE_1=https://example.com/;"
-	dotfiles = "echo 1 >.mcp.json; commit; git switch -qc two; echo 2 >.mcp.json; commit; git switch -qc none; git rm -q .mcp.json; commit; git switch -q main"
+	library    = "export GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_1=url.file://$PWD/.insteadOf GIT_CONFIG_VALUE_1=https://example.com/;"
+	installLFS = "git lfs install --local >/dev/null;"
+	useLFS     = "git lfs track '*.bin' >/dev/null; seq 99 >a.bin; commit"
+	dotfiles   = "echo 1 >.mcp.json; commit; git switch -qc two; echo 2 >.mcp.json; commit; git switch -qc none; git rm -q .mcp.json; commit; git switch -q main"
 )
 
 func TestOrdinaryWorkEndsAsItDoesUnconfined(t *testing.T) {
@@ -44,20 +46,24 @@ func TestOrdinaryWorkEndsAsItDoesUnconfined(t *testing.T) {
 		"rebase":             {"", "stopped"},
 		"gc":                 {branches, "git gc -q"},
 		"sparse checkout":    {"benign a/x; benign b/y; commit", "git sparse-checkout set a"},
-		"LFS":                {"", "git lfs install --local >/dev/null; git lfs track '*.bin' >/dev/null; seq 99 >a.bin; commit"},
+		"LFS":                {installLFS, useLFS},
+		"LFS install":        {"", installLFS + useLFS},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if name == "LFS" {
+			if strings.HasPrefix(name, "LFS") {
 				testbed.Tool(t, "git-lfs")
 			}
 			control := newProject(t, c.before)
 			control.outside(c.work)
-			for name, confine := range ways {
+			for way, confine := range ways {
+				if name == "LFS install" && way == "stage" {
+					continue // there .git/hooks is read-only
+				}
 				p := newProject(t, c.before)
 				result := confine(p, c.work)
 				if lines := differences(p.state(), control.state()); lines != nil || result.Status != 0 || strings.Contains(result.Stderr, "spawnguard") {
-					t.Errorf("%s: %q\n%+v", name, lines, result)
+					t.Errorf("%s: %q\n%+v", way, lines, result)
 				}
 			}
 		})

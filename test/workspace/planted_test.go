@@ -125,10 +125,10 @@ func TestCommittingLaundersNothing(t *testing.T) {
 func TestOverlappingRunsLaunderNothing(t *testing.T) {
 	p := newProject(t, toHooks)
 	first := p.start("evil tools/hooks/pre-commit; pause")
+	// The second finds the hook in place, and would take it for the user's.
 	second := p.start("pause; evil tools/hooks/pre-commit")
-	p.outside("mv tools/hooks old; mv old tools/hooks; rm -r tools; evil tools/hooks/pre-commit") // which drops the second's guard
 	p.says(first.finish(), "is held")
-	p.says(second.finish(), "is held")
+	second.finish()
 	if p.try("commit"); p.ran() {
 		t.Error("it ran")
 	}
@@ -165,11 +165,9 @@ func TestAKilledLauncherIsStoodInFor(t *testing.T) {
 		p := newProject(t, toHooks+"mkdir priv; touch priv/k; commit")
 		run := p.start("git remote add o https://example.com/o; evil tools/hooks/pre-commit; sleep 0.3; pause", flags...)
 		mcptest.Must(t, run.Process.Kill())
-		run.finish()
-		mcptest.Eventually(t, "the standby", func() bool {
-			return p.try("test ! -e tools/hooks/pre-commit; git remote | grep o; git ls-files -t | grep H.priv; test ! -e .git/index.lock").Status == 0
-		})
-		mcptest.Eventually(t, "a held stage", func() bool { return strings.Contains(p.spawnguard("diff").Stderr, "held back changes in") })
+		p.says(run.finish(), "pre-commit: new content is held")
+		p.outside("test ! -e tools/hooks/pre-commit; git remote | grep o; git ls-files -t | grep H.priv; test ! -e .git/index.lock")
+		p.says(p.spawnguard("diff").Stderr, "held back changes in")
 	}
 }
 

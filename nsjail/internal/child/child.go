@@ -13,17 +13,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	_ "github.com/spawnguard/spawnguard/nsjail/internal/early" // calls takeOver
+	_ "github.com/spawnguard/spawnguard/nsjail/internal/early" // calls TakeOver
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
 
-// takeOver never returns. Package initialisation is locked to the main thread, so
+// TakeOver never returns. Package initialisation is locked to the main thread, so
 // every step runs on the thread that the command is cloned from.
 //
-//go:linkname takeOver
-//nolint:unused // package early calls it
-func takeOver(sockets string) {
+//go:linkname TakeOver
+func TakeOver(sockets string) {
 	if startedWithPrivilege() {
 		unix.Exit(1)
 	}

@@ -14,7 +14,7 @@ import (
 	_ "unsafe" // for go:linkname
 )
 
-//go:linkname takeOver github.com/spawnguard/spawnguard/nsjail/internal/child.takeOver
+//go:linkname takeOver github.com/spawnguard/spawnguard/nsjail/internal/child.TakeOver
 func takeOver(sockets string)
 
 func init() {

@@ -14,30 +14,13 @@ import (
 )
 
 // protect makes read-only, inside what is writable, the paths that must not
-// change: the caller's, and spawnguard's programs.
+// change: the caller's, spawnguard's programs, and what later runs will believe.
 func (v *View) protect(vital []string) {
 	for _, name := range vital {
-		file, err := v.files.resolve(name)
-		switch {
-		case errors.Is(err, unix.ENOENT) && file.missing != "":
-			v.protectAbsent(file)
-			continue
-		case err == nil:
-			if file.mode&^unix.S_ISGID == workspace.PlaceholderMode && v.At(file.path).Access == Writable {
-				v.Vacant = append(v.Vacant, file.path) // another run's, which must outlast this one too
-			}
-		case v.At(file.path).Access != Writable:
-			v.pinLinks(file)
-			continue
-		default:
-			// What is protected is the directory that locks the way, or the file that blocks it.
-		}
-		v.protectFile(file, Vital)
-		for _, grant := range v.grants {
-			if grant.Access == Writable && hostpath.Within(grant.Path, file.path) {
-				grant.Access, grant.Origin = ReadOnly, Vital
-			}
-		}
+		v.protectPath(name, Vital)
+	}
+	if state := workspace.StateDir(); state != "" {
+		v.protectPath(state, Protected)
 	}
 	for _, name := range ownPrograms() {
 		if file, err := v.files.resolve(name); err == nil {
@@ -46,8 +29,33 @@ func (v *View) protect(vital []string) {
 	}
 }
 
+// protectPath protects a path whether or not it exists.
+func (v *View) protectPath(name string, origin Origin) {
+	file, err := v.files.resolve(name)
+	switch {
+	case errors.Is(err, unix.ENOENT) && file.missing != "":
+		v.protectAbsent(file, origin)
+		return
+	case err == nil:
+		if file.mode&^unix.S_ISGID == workspace.PlaceholderMode && v.At(file.path).Access == Writable {
+			v.Vacant = append(v.Vacant, file.path) // another run's, which must outlast this one too
+		}
+	case v.At(file.path).Access != Writable:
+		v.pinLinks(file)
+		return
+	default:
+		// What is protected is the directory that locks the way, or the file that blocks it.
+	}
+	v.protectFile(file, origin)
+	for _, grant := range v.grants {
+		if grant.Access == Writable && hostpath.Within(grant.Path, file.path) {
+			grant.Access, grant.Origin = ReadOnly, origin
+		}
+	}
+}
+
 // protectAbsent protects a placeholder, where the command could create the path.
-func (v *View) protectAbsent(file resolved) {
+func (v *View) protectAbsent(file resolved, origin Origin) {
 	v.pinLinks(file)
 	if v.At(file.path).Access != Writable {
 		return
@@ -62,7 +70,7 @@ func (v *View) protectAbsent(file resolved) {
 		v.pinned = append(v.pinned, file.path)
 		return
 	}
-	v.protectFile(file, Vital)
+	v.protectFile(file, origin)
 }
 
 func (v *View) protectFile(file resolved, origin Origin) {

@@ -52,7 +52,7 @@ func (v *View) Rules() []plan.Rule {
 		rules = append(rules, plan.Rule{Path: Store + "/open", Access: writeRights})
 	}
 	for _, grant := range v.sorted() {
-		if rights := v.rights(grant); grant.Access != Hidden && rights&^everywhere != 0 {
+		if rights := v.rights(grant); grant.Access != Hidden && !v.isLink(grant) && rights&^everywhere != 0 {
 			rules = append(rules, plan.Rule{Path: grant.Path, Access: rights})
 		}
 	}

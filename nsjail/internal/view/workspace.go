@@ -95,6 +95,11 @@ func (v *View) isStagedCopy(grant *Grant) bool {
 	return grant.copied != 0 && v.Survey.Guards[grant.copied-1].Kind != workspace.Hooks
 }
 
+// isLink reports a grant that the command sees as a symbolic link to its copy.
+func (v *View) isLink(grant *Grant) bool {
+	return grant.copied != 0 && v.Survey.Guards[grant.copied-1].Kind == workspace.Link
+}
+
 // Passages returns the private directories that stand where the host has real
 // ones: the home, and those on the way to the workspace. A command may take them
 // for the real ones, and lose what it writes there.

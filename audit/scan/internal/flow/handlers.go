@@ -70,7 +70,8 @@ func (t *tracer) register(call *ir.Node, inputs map[*ir.Node]*input) {
 		u.hidesTools = u.hidesTools || len(origins) > 0 && call.In.File.Role == ir.Own
 	}
 	for _, o := range origins {
-		if !o.is(ir.Function) || o.node.In.File.Role == ir.Unloaded {
+		// A test's own tool counts only for the test.
+		if !o.is(ir.Function) || o.node.In.File.Role == ir.Unloaded && call.In.File.Role != ir.Unloaded {
 			continue
 		}
 		u.hasTools = u.hasTools || call.In.File.Role != ir.Unloaded
