@@ -109,7 +109,7 @@ func TestNextLauncherSweepsOnlyTheDead(t *testing.T) {
 		t.Fatal(err)
 	}
 	_ = finishDoomed()
-	guest.Await(t, "test -z \"$(pidof sleep)\"; test $(pidof spawnguard | wc -w) -le 2")
+	guest.Await(t, "test -z \"$(pidof sleep)\"; test $(pidof spawnguard | wc -w) -le 3") // the live launcher, its init and its standby
 
 	guest.Output(t, "spawnguard run --pids 9 -- true")
 	if left := leaves(t); !slices.Equal(left, live) {
