@@ -92,7 +92,9 @@ func (q *inquiry) provenByPrefix(tested, prefix *ir.Node, outcome ir.Outcome, f 
 		// /srv/data is a prefix of /srv/database, and /srv/data/ of /srv/data/../etc.
 		return q.tracer.endsInSeparator(prefix, state{frame: f}) && (v == fullPath || q.tracer.isNormalised(tested, state{frame: f}))
 	}
-	return q.goal == urlText && outcome == ir.True && q.isSubject(v) && (constant == "" || closesHost(constant))
+	// https://example.com is a prefix of https://example.com.evil.test.
+	leavesHostOpen := func(o origin) bool { return o.is(ir.String) && !closesHost(o.node.Text) }
+	return q.goal == urlText && outcome == ir.True && q.isSubject(v) && !slices.ContainsFunc(q.tracer.alternatives(prefix, state{frame: f}), leavesHostOpen)
 }
 
 // provenByLibrary knows the predicates of the standard libraries.
@@ -168,4 +170,12 @@ func (q *inquiry) provenByCallback(call *ir.Node, outcome ir.Outcome, f *frame) 
 		return q.provenOnReturn(into(each, callback.In, f, f), "", outcome)
 	}
 	return q.provenByCallee(place{each, "", f}, outcome)
+}
+
+// alternatives returns what a prefix may be. Python tests several at once, in a tuple.
+func (t *tracer) alternatives(prefix *ir.Node, s state) []origin {
+	if t.isList(prefix, s) {
+		prefix = member(prefix, ir.AnyKey)
+	}
+	return t.what(prefix, s)
 }
