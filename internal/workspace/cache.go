@@ -1,11 +1,14 @@
 package workspace
 
 import (
-	"encoding/binary"
+	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -15,115 +18,150 @@ import (
 // What a large workspace took long to read is kept for its next launch, which
 // then only checks the stamps. The cache is never needed.
 const (
-	// cacheHeader changes with the format, and with the names that are protected.
-	cacheHeader = "spawnguard survey 1\n"
 	// A workspace below both of these is read sooner than a cache is.
 	cachedRecords, cachedBytes = 96, 128 << 10
 	maxCaches                  = 200
 	cacheLife                  = 30 * 24 * time.Hour
 )
 
+// A cache is a survey as it is stored.
+type cache struct {
+	// program is the stamp of the one that wrote it, as another may protect other names.
+	program stamp
+	records []record
+	// premises, unless empty, is what else than the records led to the outcome.
+	premises string
+	outcome  Outcome
+}
+
+var ownStamp = sync.OnceValue(func() stamp {
+	fd, _ := unix.Open("/proc/self/exe", unix.O_PATH|unix.O_CLOEXEC, 0)
+	defer closeAll(fd)
+	s, _ := stampAt(fd, "")
+	return s
+})
+
 func (s *Scope) cacheFile() string {
 	if dir := StateDir(); dir != "" && len(s.Roots) > 0 {
-		return dir + "/surveys/" + hostpath.Digest(strings.Join(s.Roots, "\x00"))
+		return dir + "/surveys/" + hostpath.Digest(fmt.Sprint(s.Roots, ownStamp().inode))
 	}
 	return ""
 }
 
-// loadCache returns a reader that already has the records whose stamps hold.
-func loadCache(name string) *reader {
-	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return newReader(nil)
-	}
-	defer closeAll(fd)
-	file, _ := stampAt(fd, "")
-	if int(file.uid) != os.Geteuid() {
-		return newReader(nil)
-	}
-	data, _ := readAll(fd, file.size)
-	r, records := decodeRecords(data)
-	eachShared(len(records), func(i int) bool {
-		old := &records[i]
-		if now := r.stat(old.name); now != old.stamp || old.recent {
-			*old = record{name: old.name, stamp: now}
-		}
-		return true
+func (s *Scope) premises() string {
+	parts := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return !strings.HasPrefix(variable, "GIT_") && !strings.HasPrefix(variable, "XDG_CONFIG_HOME=") && !strings.HasPrefix(variable, "USER=")
 	})
+	for _, name := range slices.Sorted(maps.Keys(s.Access)) {
+		parts = append(parts, fmt.Sprint(name, s.Access[name]))
+	}
+	return hostpath.Digest(fmt.Sprintf("%q %d", [][]string{parts, s.Roots, s.GitDirs, s.Files, s.Named, s.Hidden, {s.Home}}, s.UID))
+}
+
+// Take surveys a scope.
+func Take(scope *Scope) *Survey {
+	c := loadCache(scope.cacheFile())
+	files := &reader{now: time.Now().UnixNano()}
+	var s *Survey
+	if c.refresh(files) && c.premises == scope.premises() {
+		// A run that changes nothing has no use for the rest of the survey.
+		s = &Survey{Outcome: c.outcome, scope: scope, files: files}
+		for i := range c.records {
+			files.order = append(files.order, &c.records[i])
+		}
+		s.whole = sync.OnceValue(func() *Survey { return take(scope, c.reader(files.now, true), nil) })
+	} else {
+		for i := range c.records {
+			c.records[i].implied = false // this survey may not list its directory
+		}
+		s = take(scope, c.reader(files.now, false), nil)
+		s.unsaved = true
+	}
+	s.Known = len(c.records) > 0
+	return s
+}
+
+func loadCache(name string) *cache {
+	data, stat, err := readWhole(hostpath.Real(name))
+	if c := decodeCache(data); err == nil && int(stat.Uid) == os.Geteuid() && c.program == ownStamp() {
+		return c
+	}
+	return new(cache)
+}
+
+// refresh forgets what was read of the files that have changed, and reports
+// whether none has.
+func (c *cache) refresh(files *reader) (unchanged bool) {
+	var changed atomic.Bool
+	check := func(implied bool) {
+		eachShared(len(c.records), func(i int) bool {
+			if old := &c.records[i]; old.implied == implied {
+				now := files.stat(old.name)
+				if !old.matches(now) || old.recent {
+					changed.Store(true)
+					*old = record{name: old.name}
+				}
+				old.stamp = now
+			}
+			return true
+		})
+	}
+	if check(false); changed.Load() {
+		check(true)
+	}
+	return len(c.records) > 0 && !changed.Load()
+}
+
+// reader returns one that starts with the cache's records.
+func (c *cache) reader(now int64, frozen bool) *reader {
+	r := &reader{records: make(map[string]*record, len(c.records)), order: make([]*record, 0, len(c.records)), now: now, frozen: frozen}
+	for i := range c.records {
+		r.records[c.records[i].name] = &c.records[i]
+	}
 	return r
 }
 
-// save keeps the records, if they are worth it and differ from those kept.
-func (r *reader) save(name string) {
-	if r.fresh == 0 || name == "" {
+// asCache leaves out the outcome of a survey that a launch would need the whole of,
+// or that follows a run and so went further than a launch's.
+func (s *Survey) asCache() *cache {
+	c := &cache{program: ownStamp(), records: make([]record, len(s.files.order))}
+	for i, file := range s.files.order {
+		parent := s.files.records[parentOf(file.name)]
+		c.records[i] = record{name: file.name, stamp: file.stamp, how: file.how, value: file.value, recent: file.recent,
+			implied: !file.exists() && parent != nil && parent.used && parent.isDir() && parent.how != ""}
+	}
+	isMarked := func(repo *repository) bool { return repo.marked }
+	if s.previous == nil && len(s.hiddenEntries()) == 0 && !slices.ContainsFunc(slices.Collect(maps.Values(s.repositories)), isMarked) {
+		c.premises, c.outcome = s.scope.premises(), s.Outcome
+	}
+	return c
+}
+
+// save keeps a survey, if that is worth it and it differs from the one kept.
+func (s *Survey) save() { s.saved.Do(s.writeCache) }
+
+func (s *Survey) writeCache() {
+	if !s.unsaved && s.files.fresh == 0 {
 		return
 	}
 	var size int64
-	for _, file := range r.order {
+	for _, file := range s.files.order {
 		if file.how != "" && file.size > 4096 {
 			size += file.size
 		}
 	}
-	if len(r.order) < cachedRecords && size < cachedBytes || os.MkdirAll(parentOf(name), 0o700) != nil {
+	name := s.scope.cacheFile()
+	if len(s.files.order) < cachedRecords && size < cachedBytes || name == "" || os.MkdirAll(parentOf(name), 0o700) != nil {
 		return
 	}
 	if _, err := os.Lstat(name); err != nil {
 		sweep(parentOf(name), cacheLife, maxCaches)
 	}
+	// Not renameio, which would wait for the disk.
 	if file, err := os.CreateTemp(parentOf(name), "new-"); err == nil {
-		_, err = file.Write(r.encode())
+		_, err = file.Write(s.asCache().encode())
 		if file.Close() != nil || err != nil || os.Rename(file.Name(), name) != nil {
 			_ = os.Remove(file.Name())
 		}
 	}
-}
-
-func (r *reader) encode() []byte {
-	data := binary.AppendUvarint([]byte(cacheHeader), uint64(len(r.order)))
-	for _, f := range r.order {
-		var recent uint64
-		if f.recent {
-			recent = 1
-		}
-		for _, n := range [...]uint64{uint64(f.mode), uint64(f.uid), uint64(f.links), f.inode, uint64(f.size), uint64(f.changed), uint64(f.born), recent} {
-			data = binary.AppendUvarint(data, n)
-		}
-		for _, text := range [...]string{f.name, f.how, f.value} {
-			data = append(binary.AppendUvarint(data, uint64(len(text))), text...)
-		}
-	}
-	return data
-}
-
-// decodeRecords takes over data. It gives no records at all for a damaged one.
-func decodeRecords(data []byte) (*reader, []record) {
-	broken := len(data) < len(cacheHeader) || string(data[:len(cacheHeader)]) != cacheHeader
-	data = data[min(len(data), len(cacheHeader)):]
-	number := func() uint64 {
-		n, size := binary.Uvarint(data)
-		broken, data = broken || size <= 0, data[max(size, 0):]
-		return n
-	}
-	text := func() string {
-		n := number()
-		if broken = broken || n > uint64(len(data)); broken {
-			return ""
-		}
-		value := unsafe.String(unsafe.SliceData(data), n) // a copy would double the page faults
-		data = data[n:]
-		return value
-	}
-	records := make([]record, min(number(), uint64(len(data)/11)))
-	r := newReader(nil)
-	r.records, r.order = make(map[string]*record, len(records)), make([]*record, 0, len(records))
-	for i := range records {
-		f := &records[i]
-		f.stamp = stamp{uint32(number()), uint32(number()), uint32(number()), number(), int64(number()), int64(number()), int64(number())}
-		f.recent, f.name, f.how, f.value = number() == 1, text(), text(), text()
-		r.records[f.name] = f
-	}
-	if broken || len(data) > 0 {
-		return newReader(nil), nil
-	}
-	return r, records
 }

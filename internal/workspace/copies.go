@@ -220,12 +220,13 @@ func mergeAll(ours, base, theirs string) string {
 // again. It reports whether that was a configuration, which it has then checked:
 // the command could write the new file for a moment, and git may read it at once.
 func (r *Run) Replaced(name string) (checked bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.before = r.before.whole()
 	i := slices.IndexFunc(r.before.Guards, func(guard Guard) bool { return guard.Path == name && guard.Kind == Link })
 	if i < 0 {
 		return false
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	judge := func() (verdict, bool) {
 		r.after = &Survey{scope: r.before.scope, files: newReader(nil)}
 		return r.judge(name, r.before.items[name])

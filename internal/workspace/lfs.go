@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/gitdata"
-	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 var lfsHooks = []string{"post-checkout", "post-commit", "post-merge", "pre-push"}
@@ -18,7 +17,11 @@ func (s *Survey) makeRoomForLFS(repo *repository, hooks string) {
 		return
 	}
 	isFilter := func(setting gitdata.Setting) bool { return setting.Subsection == "lfs" }
-	if !repo.lfs && !slices.ContainsFunc(s.user, isFilter) && !hostpath.Exists("/usr/bin/git-lfs") && !hostpath.Exists("/usr/local/bin/git-lfs") {
+	isInstalled := func() bool {
+		return slices.ContainsFunc(s.user, isFilter) || s.files.look("/usr/bin/git-lfs").exists() || s.files.look("/usr/local/bin/git-lfs").exists()
+	}
+	// The room takes an overlay, which is too slow to give every submodule on a chance.
+	if !repo.lfs && (repo.isSubmodule || !isInstalled()) {
 		return
 	}
 	if guard.Slots = slices.DeleteFunc(slices.Clone(lfsHooks), s.list(hooks, true).has); len(guard.Slots) > 0 {

@@ -6,7 +6,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -40,8 +42,14 @@ func (s stamp) sameFile(other stamp) bool {
 
 func stampAt(dir int, name string) (stamp, error) {
 	var x unix.Statx_t
-	if err := unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &x); err != nil {
-		return stamp{}, err
+	if strings.IndexByte(name, 0) >= 0 {
+		return stamp{}, unix.EINVAL
+	}
+	// unix.Statx would put each of thousands of names on the heap.
+	terminated := append(append(make([]byte, 0, 256), name...), 0)
+	if _, _, errno := syscall.Syscall6(unix.SYS_STATX, uintptr(dir), uintptr(unsafe.Pointer(&terminated[0])),
+		unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_BTIME, uintptr(unsafe.Pointer(&x)), 0); errno != 0 {
+		return stamp{}, errno
 	}
 	nanoseconds := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
 	return stamp{uint32(x.Mode), x.Uid, x.Nlink, x.Ino, int64(x.Size), nanoseconds(x.Ctime), nanoseconds(x.Btime)}, nil
@@ -55,7 +63,17 @@ type record struct {
 	how, value string
 	// recent marks a file that could have changed again within its clock's tick.
 	recent bool
-	used   bool
+	// implied marks an absent file that stays so while its directory's stamp holds.
+	implied bool
+	used    bool
+}
+
+// matches reports whether a file's stamp now leaves the record true.
+func (r *record) matches(now stamp) bool {
+	if r.isDir() && r.how == "" { // it was only passed through
+		return now.mode == r.mode && now.uid == r.uid && now.sameFile(r.stamp)
+	}
+	return now == r.stamp
 }
 
 // A reader reads each file once, and not at all if an earlier reader did and the
@@ -281,14 +299,10 @@ func (r *reader) resolve(dir, name string) (to route) {
 func (r *reader) unchanged(skipDirectories bool) bool {
 	return eachShared(len(r.order), func(i int) bool {
 		old := r.order[i]
-		if skipDirectories && (old.isDir() || !old.exists()) {
+		if old.implied || skipDirectories && (old.isDir() || !old.exists()) {
 			return true
 		}
-		now := r.stat(old.name)
-		if old.isDir() && old.how == "" { // it was only passed through
-			return now.mode == old.mode && now.sameFile(old.stamp)
-		}
-		return now == old.stamp && (!old.recent || r.readsTheSame(old))
+		return old.matches(r.stat(old.name)) && (!old.recent || r.readsTheSame(old))
 	})
 }
 

@@ -23,6 +23,9 @@ func (s *Survey) readRefs(repo *repository) {
 			}
 		}
 	}
+	if len(store.refs) == 0 {
+		s.stores = append(s.stores, store.dir)
+	}
 	if read(repo.dir + "/HEAD"); store != repo {
 		return
 	}

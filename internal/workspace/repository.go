@@ -17,7 +17,8 @@ type repository struct {
 	dir    string
 	common *repository
 	// mounted says that its configuration and hooks have guards.
-	mounted bool
+	mounted     bool
+	isSubmodule bool
 	// walled marks a linked worktree whose own files have them too.
 	walled bool
 	// settings are those that name a program or a place, from its own files.
@@ -135,6 +136,7 @@ func (s *Survey) gitDir(dir string) *repository {
 	repo.common, s.repositories[dir] = repo, repo
 	if _, isGrant := s.scope.Access[dir]; !isGrant && strings.Contains(dir, ".git/modules/") && !s.isAtRoot(dir) {
 		s.submodules++
+		repo.isSubmodule = true
 		if repo.mounted = s.submodules <= maxSubmodules; !repo.mounted && s.Unmounted == "" {
 			s.Unmounted = dir
 		}
@@ -213,9 +215,10 @@ func (s *Survey) linkedWorktree(repo *repository) {
 	if s.scope.writable(back.path) {
 		s.workTree(parentOf(back.path))
 	} else if s.scope.writable(repo.dir) {
-		s.Stubs[path.Join(back.path)] = "gitdir: " + repo.dir + "\n"
+		stub := "gitdir: " + repo.dir + "\n"
+		s.Stubs = append(s.Stubs, Stub{back.path, stub})
 		if named := strings.TrimRight(text, "\r\n"); path.IsAbs(named) && len(back.links) > 0 {
-			s.Stubs[path.Clean(named)] = s.Stubs[back.path]
+			s.Stubs = append(s.Stubs, Stub{path.Clean(named), stub})
 		}
 	}
 }

@@ -77,12 +77,10 @@ func newRun(s *Survey, mounted bool, store int) *Run {
 
 // attend tells other runs that refs may move, and learns the same of them.
 func (r *Run) attend() {
-	for dir, repo := range r.before.repositories {
-		if len(repo.refs) > 0 {
-			p := attend(dir, writingRefs)
-			if r.presences = append(r.presences, p); !p.alone() {
-				r.accompanied = append(r.accompanied, dir)
-			}
+	for _, dir := range r.before.stores {
+		p := attend(dir, writingRefs)
+		if r.presences = append(r.presences, p); !p.alone() {
+			r.accompanied = append(r.accompanied, dir)
 		}
 	}
 }
@@ -94,9 +92,10 @@ func (r *Run) say(name, what string) {
 // Finish is for when the sandbox has no command left. Quiet says that the caller
 // has watched the survey's directories, and saw no change.
 func (r *Run) Finish(quiet bool) []Finding {
+	r.stopTimer()
 	changes := r.privateChanges()
 	if len(changes) > 0 || !r.before.files.unchanged(quiet) {
-		r.stopTimer()
+		r.before = r.before.whole()
 		r.look()
 		r.recordTips()
 		r.carry(changes)
@@ -114,7 +113,7 @@ func (r *Run) Finish(quiet bool) []Finding {
 }
 
 func (r *Run) end() {
-	if r.stopTimer(); r.dismiss != nil {
+	if r.dismiss != nil {
 		r.dismiss()
 	}
 	r.close()
@@ -126,7 +125,7 @@ func (r *Run) end() {
 	if r.after != nil && r.after.files.fresh > 0 {
 		latest = r.after
 	}
-	latest.saved.Do(func() { latest.files.save(latest.scope.cacheFile()) })
+	latest.save()
 }
 
 // look surveys the workspace as it is now.

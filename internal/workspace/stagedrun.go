@@ -14,6 +14,7 @@ import (
 // BeginStaged readies a stage for a run, before its overlays are mounted. Such a
 // run meets the gate only when it is applied. Finish is for when they are gone.
 func (s *Survey) BeginStaged(staged *stage.Stage) (finish func() []Finding, err error) {
+	s = s.whole()
 	digests := map[string]string{}
 	for dir, repo := range s.repositories {
 		name := dir + "/index"
@@ -29,7 +30,7 @@ func (s *Survey) BeginStaged(staged *stage.Stage) (finish func() []Finding, err 
 	marks := s.markHidden(staged, say)
 	return func() []Finding {
 		s.unmarkHidden(staged, marks, say)
-		s.saved.Do(func() { s.files.save(s.scope.cacheFile()) })
+		s.save()
 		return findings
 	}, nil
 }

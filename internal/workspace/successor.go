@@ -32,6 +32,7 @@ func init() { finishJob = standby.Define("finish", takeOver) }
 
 func (r *Run) standBy(init int) {
 	start := func() {
+		r.before = r.before.whole()
 		s := r.before
 		// Runs that begin later can only go by the ledger.
 		for _, repo := range s.repositories {
@@ -40,7 +41,7 @@ func (r *Run) standBy(init int) {
 			}
 		}
 		r.dismiss = finishJob.Start(standby.Order[handover]{After: init, File: max(r.store, 0), Argument: handover{
-			s.scope.mapped(strconv.Quote), s.files.encode(), s.files.now, r.began, r.mounted, r.store >= 0, mapAll(r.accompanied, strconv.Quote),
+			s.scope.mapped(strconv.Quote), s.asCache().encode(), s.files.now, r.began, r.mounted, r.store >= 0, mapAll(r.accompanied, strconv.Quote),
 		}})
 	}
 	if len(r.before.hiddenEntries()) > 0 { // their marks must not outlast even a short run
@@ -70,8 +71,7 @@ func (r *Run) stopTimer() {
 
 func takeOver(h handover) {
 	unquote := func(quoted string) string { text, _ := strconv.Unquote(quoted); return text }
-	files, _ := decodeRecords(h.Records)
-	files.frozen, files.now = true, h.Surveyed
+	files := decodeCache(h.Records).reader(h.Surveyed, true)
 	scope, store := h.Scope.mapped(unquote), -1
 	if h.HasStore {
 		store = standby.FileFD

@@ -22,25 +22,37 @@ const (
 	deepDirectories = 300
 )
 
-// A Survey is what programs outside would run of a scope, at one moment. It does
-// not change once made.
-type Survey struct {
-	// Guards are the mounts that keep it safe, outermost first.
+// An Outcome is what a launch needs of a survey.
+type Outcome struct {
+	// Guards are the mounts that keep the scope safe, outermost first.
 	Guards []Guard
 	// Pins must not be renamed or removed.
 	Pins []string
 	// Redirects are absent files that would redirect the host's git at once.
 	Redirects []string
-	// Stubs are the .git files, by path, of worktrees that lie elsewhere. Git
-	// would prune those that it could not see.
-	Stubs map[string]string
+	Stubs     []Stub
 	// Unsearched is a directory too large to search, and Aliased a protected file
 	// with a second name.
 	Unsearched, Aliased string
 	// Unmounted is the first path that is beyond the bounds on mounts.
 	Unmounted string
+	// stores are the git directories whose refs were read.
+	stores []string
+}
+
+// A Stub is the .git file of a worktree that lies elsewhere. Git would prune one
+// that it could not see.
+type Stub struct{ Path, Text string }
+
+// A Survey is what programs outside would run of a scope, at one moment. It does
+// not change once made.
+type Survey struct {
+	Outcome
 	// Known says that an earlier launch has surveyed this scope.
 	Known bool
+	// whole returns the survey with all that follows filled in. One that came from
+	// the cache has only the scope, and the order of the files.
+	whole func() *Survey
 
 	scope *Scope
 	files *reader
@@ -59,7 +71,8 @@ type Survey struct {
 	workTrees    map[string]*repository
 	submodules   int
 
-	saved sync.Once
+	unsaved bool
+	saved   sync.Once
 }
 
 type place struct {
@@ -67,21 +80,13 @@ type place struct {
 	depth int
 }
 
-// Take surveys a scope.
-func Take(scope *Scope) *Survey {
-	files := loadCache(scope.cacheFile())
-	known := len(files.records) > 0
-	s := take(scope, files, nil)
-	s.Known = known
-	return s
-}
-
 func take(scope *Scope, files *reader, previous *Survey) *Survey {
 	s := &Survey{
-		scope: scope, files: files, previous: previous, Stubs: map[string]string{},
+		scope: scope, files: files, previous: previous,
 		searched: make(map[string]bool, len(files.records)/2), named: map[string]bool{}, items: map[string]item{}, guarded: map[string]*Guard{},
 		repositories: map[string]*repository{}, workTrees: map[string]*repository{},
 	}
+	s.whole = func() *Survey { return s }
 	if len(scope.Roots)+len(scope.GitDirs)+len(scope.Files)+len(scope.Hidden) == 0 {
 		return s
 	}
@@ -258,6 +263,7 @@ func (s *Survey) Directories() (dirs []string) {
 // DependsOn reports whether a change to an entry of a directory could change the
 // survey.
 func (s *Survey) DependsOn(dir, name string, isDir bool) bool {
+	s = s.whole()
 	if file := s.files.records[path.Join(dir, name)]; file != nil && file.used {
 		return true
 	}

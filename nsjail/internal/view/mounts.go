@@ -103,12 +103,16 @@ func (v *View) Mounts(options MountOptions) []plan.Mount {
 			mounts = append(mounts, plan.Mount{Kind: plan.Symlink, Source: v.links[name], Target: name})
 		}
 	}
-	for _, files := range []map[string]string{options.Files, v.Survey.Stubs} {
-		for name, content := range files {
-			if in := v.At(name); !in.Access.shared() && in.isDir && in.Access != Kernel && v.grants[name] == nil {
-				mounts = append(mounts, plan.Mount{Kind: plan.File, Source: content, Target: name})
-			}
+	addFile := func(name, content string) {
+		if in := v.At(name); !in.Access.shared() && in.isDir && in.Access != Kernel && v.grants[name] == nil {
+			mounts = append(mounts, plan.Mount{Kind: plan.File, Source: content, Target: name})
 		}
+	}
+	for name, content := range options.Files {
+		addFile(name, content)
+	}
+	for _, stub := range v.Survey.Stubs {
+		addFile(stub.Path, stub.Text)
 	}
 	return mounts
 }

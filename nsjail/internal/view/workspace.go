@@ -117,8 +117,8 @@ func (v *View) Passages() (dirs []string) {
 			add(grant.Path)
 		}
 	}
-	for name := range v.Survey.Stubs {
-		add(name)
+	for _, stub := range v.Survey.Stubs {
+		add(stub.Path)
 	}
 	slices.Sort(dirs)
 	return slices.Compact(dirs)
@@ -126,7 +126,7 @@ func (v *View) Passages() (dirs []string) {
 
 // Furnishes reports a path that the sandbox itself has put in a private directory.
 func (v *View) Furnishes(name string) bool {
-	return holdsKey(name, v.grants) || holdsKey(name, v.links) || holdsKey(name, v.Survey.Stubs)
+	return holdsKey(name, v.grants) || holdsKey(name, v.links) || slices.ContainsFunc(v.Survey.Stubs, func(stub workspace.Stub) bool { return hostpath.Within(stub.Path, name) })
 }
 
 func holdsKey[T any](dir string, paths map[string]T) bool {
