@@ -112,6 +112,7 @@ func (s *sandbox) furnish() ([]int, error) {
 			return nil, err
 		}
 	}
+	s.measureListed()
 	endpoints, err := s.openEndpoints()
 	if err != nil {
 		return nil, err

@@ -16,14 +16,15 @@ type sandbox struct {
 	plan     plan.Plan
 	attached []int
 	// host is where mounts come from, which once the root is built is the root.
-	host, root tree
-	first      *firstProcess // only for a plan.Handover
-	scratches  int           // names used by scratchName
-	ruleset    int           // -1 without Landlock
-	terminal   int           // the command's end of the pseudo-terminal, if planned
-	parked     int           // see parkedFD
-	command    *script.Process
-	buffer     []byte // where the command receives its calls
+	host, root  tree
+	first       *firstProcess // only for a plan.Handover
+	scratches   int           // names used by scratchName
+	ruleset     int           // -1 without Landlock
+	terminal    int           // the command's end of the pseudo-terminal, if planned
+	parked      int           // see parkedFD
+	listedSizes []int64
+	command     *script.Process
+	buffer      []byte // where the command receives its calls
 
 	telling sync.Mutex
 	// acting is held while the watcher acts, and for good once the command ends.

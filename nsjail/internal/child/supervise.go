@@ -41,21 +41,6 @@ func (s *sandbox) supervise() {
 	}
 }
 
-// listEntries returns the paths in the plan's listed directories, or the first few.
-func (s *sandbox) listEntries() (paths string) {
-	const most = 64
-	for _, name := range s.plan.Listed {
-		if dir, err := unix.Open(name, unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
-			names := readNames(dir)
-			for _, entry := range names[:min(len(names), most)] {
-				paths += name + "/" + entry + "\x00"
-			}
-			closeAll(dir)
-		}
-	}
-	return paths
-}
-
 func (s *sandbox) waitForCommand() unix.WaitStatus {
 	for {
 		var status unix.WaitStatus
