@@ -59,9 +59,8 @@ test-guest: deps build
 bench: build
 	@hack/deps.sh bench
 	$(MAKE) -s install DESTDIR=.cache/installed PREFIX=
-	go run ./hack/bench -bin .cache/installed/bin $(BENCHFLAGS)
+	go run ./hack/bench $(BENCHFLAGS)
 	go run ./hack/buildbench -spawnguard .cache/installed/bin/spawnguard
-	go run ./hack/repobench -spawnguard .cache/installed/bin/spawnguard
 	go run ./hack/scanbench
 
 soak: deps build

@@ -9,5 +9,10 @@
 //
 // The sandbox's init is the calling program, executed again. Importing this
 // package is all that takes: it takes over during package initialisation, before
-// main. There is no cgo, and separate Cmds may be used concurrently.
+// main and before any package that imports os. A package that imports only the
+// likes of syscall may be initialised again there, with /dev/null for its streams
+// and an almost empty environment. If the program is killed during a call, another
+// copy finishes with the workspace, and initialises more packages to do so.
+//
+// There is no cgo, and separate Cmds may be used concurrently.
 package nsjail

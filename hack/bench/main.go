@@ -62,7 +62,7 @@ func main() {
 	}{
 		{"run", "bwrap", b.launcher}, {"cold", "bwrap", b.cold}, {"pool", trivial, b.pooled}, {"bwrap", "bwrap", b.standIn},
 		{"mcp", "node", b.roundTrip}, {"rate", "bwrap", b.rate}, {"pipe", "dd", b.pipe}, {"memory", trivial, b.memory},
-		{"runc", "runc", b.runc}, {"srt", b.sandboxRuntimePath(), b.sandboxRuntime},
+		{"runc", "runc", b.runc}, {"srt", b.sandboxRuntimePath(), b.sandboxRuntime}, {"repositories", "git", b.repositories},
 	} {
 		if *only != "" && !strings.Contains(","+*only+",", ","+benchmark.name+",") {
 			continue

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -43,12 +41,6 @@ func (b *bench) becomeOrdinary() {
 // makeProject enters a small repository, so that protected paths are part of the work.
 func (b *bench) makeProject() {
 	b.project = b.temp + "/project"
-	check(os.MkdirAll(b.project+"/src", 0o755))
+	commitAll(b.project, tree(20, 20))
 	check(os.Chdir(b.project))
-	for i := range 20 {
-		check(os.WriteFile(filepath.Join("src", fmt.Sprint(i)), nil, 0o644))
-	}
-	for _, args := range [][]string{{"init", "-q"}, {"add", "."}, {"-c", "user.name=bench", "-c", "user.email=bench@example.com", "commit", "-qm", "Start"}} {
-		check(exec.Command("git", args...).Run())
-	}
 }

@@ -5,19 +5,19 @@ package standby
 
 import (
 	"encoding/json"
-	"io"
 	"os"
 	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/standby/waiting"
 )
 
-const jobVariable = "_SPAWNGUARD_STANDBY"
-
-// The standby's descriptors, after the three streams.
+// The standby's descriptors, after the three streams and the input.
 const (
-	awaitedFD = 3 + iota
+	awaitedFD = waiting.InputFD + 1 + iota
+	stderrFD
 	// FileFD is where a job finds [Order.File].
 	FileFD
 )
@@ -28,18 +28,17 @@ type Job[T any] struct{ name string }
 // Define names a job. It is for a package's init function, which in that job's
 // standby never returns.
 func Define[T any](name string, do func(T)) Job[T] {
-	if os.Getenv(jobVariable) != name {
+	if os.Getenv(waiting.JobVariable) != name {
 		return Job[T]{name}
 	}
-	// The parent never closes its end, so the end of the input is its death.
-	input, _ := io.ReadAll(os.Stdin)
 	var argument T
-	if !startedWithPrivilege() && json.Unmarshal(input, &argument) == nil {
+	if !startedWithPrivilege() && json.Unmarshal(waiting.Input, &argument) == nil {
 		for awaited := []unix.PollFd{{Fd: awaitedFD, Events: unix.POLLIN}}; ; {
 			if _, err := unix.Poll(awaited, -1); err != unix.EINTR {
 				break
 			}
 		}
+		_ = unix.Dup3(stderrFD, 2, 0)
 		do(argument)
 	}
 	unix.Exit(0)
@@ -74,9 +73,11 @@ func (j Job[T]) Start(order Order[T]) (dismiss func()) {
 	if err != nil {
 		return func() {}
 	}
+	const closed = ^uintptr(0)
 	// The input stands in for what is not given; at its end it polls as ready.
 	files := slices.Repeat([]uintptr{input.Fd()}, FileFD+1)
-	files[2] = 2 // whoever reads that to its end finds the job done
+	files[0], files[1], files[2] = closed, closed, closed // Go opens /dev/null for them
+	files[stderrFD] = 2                                   // whoever reads that to its end finds the job done
 	if awaited, err := unix.PidfdOpen(order.After, 0); err == nil {
 		defer func() { _ = unix.Close(awaited) }()
 		files[awaitedFD] = uintptr(awaited)
@@ -85,7 +86,7 @@ func (j Job[T]) Start(order Order[T]) (dismiss func()) {
 		files[FileFD] = uintptr(order.File)
 	}
 	pid, err := syscall.ForkExec("/proc/self/exe", []string{"spawnguard-standby"}, &syscall.ProcAttr{
-		Dir: "/", Env: append(os.Environ(), jobVariable+"="+j.name), Files: files,
+		Dir: "/", Env: append(os.Environ(), waiting.JobVariable+"="+j.name), Files: files,
 		Sys: &syscall.SysProcAttr{Setsid: true}, // a signal for the parent's whole job must miss it
 	})
 	_ = input.Close()

@@ -11,7 +11,8 @@ import (
 	"github.com/spawnguard/spawnguard/test/internal/testbed"
 )
 
-// The module's name puts its packages first among those that are ready to be initialised.
+// The module's name puts its packages first among those that are ready to be
+// initialised. The command lasts long enough to get a standby.
 var noisyProgram = map[string]string{
 	"go.mod": "module a\ngo 1.26.0\n",
 	"loud/loud.go": `package loud
@@ -22,7 +23,7 @@ import "os"
 func init() { os.MkdirTemp("", "busy") }`,
 	"main.go": `package main
 import (_ "a/busy"; _ "a/loud"; "context"; "fmt"; "github.com/spawnguard/spawnguard/nsjail")
-func main() { out, err := nsjail.Command(context.Background(), "echo", "confined").Output(); fmt.Println(string(out), err) }`,
+func main() { out, err := nsjail.Command(context.Background(), "sh", "-c", "sleep 0.2; echo confined").Output(); fmt.Println(string(out), err) }`,
 }
 
 func TestALibraryUsersPackagesCannotBreakInit(t *testing.T) {
