@@ -145,13 +145,13 @@ func (s *scope) checkNewFile(found operand, path string) error {
 }
 
 func (s *scope) shared(real string) bool {
-	return hostpath.WithinAny(real, s.policy.Roots) || hostpath.WithinAny(real, s.outside) || covered(real, s.spec.Writable, s.spec.ReadOnly, s.spec.Sockets)
+	return hostpath.WithinAny(real, s.policy.Roots) || hostpath.WithinAny(real, s.outside) || covered(real, s.spec.Writable, s.spec.ReadOnly, s.spec.Sockets, s.spec.Devices)
 }
 
 // behindUnseenLink reports whether the command would not find real by word.
 func (s *scope) behindUnseenLink(word, real string) bool {
 	word = filepath.Clean(word)
-	return filepath.IsAbs(word) && word != real && !hostpath.WithinAny(word, slices.Concat(s.spec.ReadOnly, s.spec.Writable, s.spec.Sockets, s.outside, hostpath.SystemDirectories))
+	return filepath.IsAbs(word) && word != real && !hostpath.WithinAny(word, slices.Concat(s.spec.ReadOnly, s.spec.Writable, s.spec.Sockets, s.spec.Devices, s.outside, hostpath.SystemDirectories))
 }
 
 // leave handles a word that leads outside.

@@ -28,6 +28,7 @@ test_packages=(
 	git:git
 	git-lfs:git-lfs
 	man-db:man
+	openssh-client:ssh
 	procps:ps
 	python3:/usr/bin/python3
 	qemu-system-x86:qemu-system-x86_64

@@ -155,6 +155,10 @@ func (b *builder) addCgroup() error {
 
 func (b *builder) addLayers() error {
 	abi, noLandlock := landlockABI()
+	// The mounts hold without it, and compilers do not work with it.
+	if abi > 0 && abi < landlockRefer && b.noNamespaces == nil && !b.execMustHold && !slices.Contains(b.require, Landlock) {
+		abi, noLandlock = 0, errors.New("this kernel's Landlock would forbid moving files between directories; Linux 5.19 allows that")
+	}
 	noSeccomp := checkSeccomp()
 	if b.noNamespaces != nil && (noLandlock != nil || noSeccomp != nil) {
 		return fmt.Errorf("confinement %w: no namespaces (%w), and %w", ErrUnenforceable, b.noNamespaces, errors.Join(noLandlock, noSeccomp))

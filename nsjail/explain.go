@@ -94,6 +94,7 @@ func nameField(want Want) string {
 		denial.Share:       "add " + want.Value + " to Spec.ReadOnly or Spec.Writable",
 		denial.Unhide:      "take " + want.Value + " out of Spec.Hidden",
 		denial.Socket:      "add " + want.Value + " to Spec.Sockets",
+		denial.Device:      "add " + want.Value + " to Spec.Devices",
 		denial.Execute:     "add " + want.Value + " to Spec.AllowExec",
 		denial.Host:        "add " + cmp.Or(want.Value, "the host") + " to Spec.AllowHosts",
 		denial.HostNetwork: "set Spec.HostNetwork",

@@ -15,6 +15,7 @@ import (
 
 // The Landlock ABIs at which something that matters here arrived.
 const (
+	landlockRefer    = 2
 	landlockTruncate = 3
 	landlockScopes   = 6
 )

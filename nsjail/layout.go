@@ -53,6 +53,7 @@ func newLayout(spec *Spec, cwd, program string) *layout {
 			Caches:          slices.Clone(spec.Caches),
 			Hidden:          slices.Clone(spec.Hidden),
 			Sockets:         slices.Clone(spec.Sockets),
+			Devices:         slices.Clone(spec.Devices),
 			Protected:       slices.Clone(spec.Protected),
 			SearchPath:      slices.Clone(spec.SearchPath),
 			AllowExec:       slices.Clone(spec.AllowExec),

@@ -33,6 +33,9 @@ type Spec struct {
 	Hidden []string
 	// Sockets are unix sockets of the host that the command may connect to.
 	Sockets []string
+	// Devices are device files in /dev, or directories of them, that the command
+	// may use. Each brings its description in /sys, read-only.
+	Devices []string
 	// Protected paths are never writable, whatever else is named, and cannot be
 	// renamed away. Listing one does not make it visible. One that is absent cannot
 	// be created: an empty directory stands there while the command runs. Start

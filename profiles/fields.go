@@ -36,6 +36,8 @@ var fields = sync.OnceValue(func() []*field {
 			"hide `PATH`, or what matches a glob such as '**/.env*'"},
 		{"socket", "sockets", denial.Socket, list(shared("socket"), func(g *Grant) *[]string { return &g.Sockets }),
 			"allow connecting to the unix socket at `PATH`"},
+		{"device", "devices", denial.Device, list(shared("device"), func(g *Grant) *[]string { return &g.Devices }),
+			"allow using the device at `PATH`, or a directory of them such as /dev/dri"},
 
 		{"net", "net", denial.HostNetwork, one(choice(NoNetwork, HostNetwork), func(g *Grant) *Network { return &g.Net }),
 			"the network: `none|host` (default none)"},

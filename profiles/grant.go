@@ -13,7 +13,7 @@ import (
 // joins several, and [Resolve] turns one into a sandbox. Its paths are absolute.
 // The zero Grant is the default sandbox.
 type Grant struct {
-	ReadOnly, Writable, Hidden, Sockets []string
+	ReadOnly, Writable, Hidden, Sockets, Devices []string
 	// NamedOnly shares no working directory or repository that is not named.
 	NamedOnly bool
 	// Cache names the tools' cache, in place of the project's.

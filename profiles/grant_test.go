@@ -44,7 +44,7 @@ func samples(home string) map[string][]sample {
 	paths := []sample{{"../a", `"~/a"`}, {home + "/b c", `"~/b c/"`}, {"../a/d", strconv.Quote(home + "/a/d")}}
 	return map[string][]sample{
 		"with": texts("no-dotenv"), "named-only": {{"true", "true"}}, "cache": texts("one", "two"),
-		"ro": paths, "rw": paths, "socket": paths, "hide": append(texts("**/*.key", home+"/a/*"), paths...),
+		"ro": paths, "rw": paths, "socket": paths, "device": texts("/dev/null", "/dev/zero"), "hide": append(texts("**/*.key", home+"/a/*"), paths...),
 		"net": texts("none"), "allow-host": texts("example.com", "*.example.org:8080"), "publish": {{"80", "80"}, {"65535", "65535"}},
 		"env": texts("A=1", "A=é,=2", "TMPDIR", "UNSET"), "env-all": {{"true", "true"}},
 		"user": {{"7", "7"}, {"7:8", `"7:8"`}}, "allow-exec": texts("ls", "/bin/sh"),
@@ -133,7 +133,7 @@ func TestEverySpellingResolvesToTheSameSpec(t *testing.T) {
 func plainSpec(spec nsjail.Spec) string {
 	user := fmt.Sprint(spec.User)
 	spec.User = nil
-	for _, paths := range []*[]string{&spec.ReadOnly, &spec.Writable, &spec.Hidden, &spec.Sockets} {
+	for _, paths := range []*[]string{&spec.ReadOnly, &spec.Writable, &spec.Hidden, &spec.Sockets, &spec.Devices} {
 		*paths = slices.Compact(slices.Sorted(slices.Values(*paths)))
 	}
 	return fmt.Sprintf("%+v %s", spec, user)

@@ -38,7 +38,7 @@ func Resolve(g Grant, call Call) (_ nsjail.Spec, err error) {
 	spec := nsjail.Spec{
 		Dir: call.Dir, Stage: call.Stage, NamedOnly: g.NamedOnly,
 		ReadOnly: g.present(denial.Read, g.ReadOnly), Writable: g.present(denial.Write, g.Writable),
-		Hidden: g.present(denial.Unhide, g.Hidden), Sockets: g.present(denial.Socket, g.Sockets),
+		Hidden: g.present(denial.Unhide, g.Hidden), Sockets: g.present(denial.Socket, g.Sockets), Devices: g.present(denial.Device, g.Devices),
 		Protected: slices.Clone(s.protected), SearchPath: s.searchPath, Env: g.environment(s), User: g.User,
 		HostNetwork: g.Net == HostNetwork, AllowHosts: slices.Clone(g.AllowedHosts), Publish: slices.Clone(g.Publish),
 		Limits: g.Limits, Require: slices.Clone(g.Require),
@@ -126,7 +126,7 @@ func (s *site) enter(spec *nsjail.Spec, cache string) (*granter, error) {
 	if spec.Dir != "" && !hostpath.WithinAny(spec.Dir, slices.Concat(spec.ReadOnly, spec.Writable)) {
 		spec.ReadOnly = append(spec.ReadOnly, spec.Dir)
 	}
-	for _, path := range slices.Concat(spec.ReadOnly, spec.Writable, spec.Sockets) {
+	for _, path := range slices.Concat(spec.ReadOnly, spec.Writable, spec.Sockets, spec.Devices) {
 		if err := checkNotSteered(path, s.workspace); err != nil {
 			return nil, err
 		}

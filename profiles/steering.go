@@ -45,7 +45,7 @@ func steeringError(path, link string) error {
 // checkStoredPaths is for paths that outlast a run. Any earlier run, in this project
 // or another, could have planted a link on the way to one.
 func (g *Grant) checkStoredPaths(spec *nsjail.Spec) error {
-	for access, paths := range map[denial.Access][]string{denial.Read: spec.ReadOnly, denial.Write: spec.Writable, denial.Socket: spec.Sockets} {
+	for access, paths := range map[denial.Access][]string{denial.Read: spec.ReadOnly, denial.Write: spec.Writable, denial.Socket: spec.Sockets, denial.Device: spec.Devices} {
 		for _, path := range paths {
 			if from := g.originOf(fieldFor(access), path); from.lenient {
 				if link := hostpath.PlantedLink(path); link != "" {

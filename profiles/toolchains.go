@@ -129,6 +129,9 @@ func (g *granter) grant(wanted needs) {
 	for _, dir := range g.searchPath {
 		g.shareInstallation(dir)
 	}
+	if g.online() {
+		g.grantCertificates()
+	}
 	// Another user could not write the caller's cache.
 	if wanted&needsCache != 0 && g.spec.User == nil {
 		g.grantCache()

@@ -105,6 +105,7 @@ func describeSpec(out *listing, spec nsjail.Spec) {
 	out.add("hidden", spec.Hidden...)
 	out.add("protected", spec.Protected...)
 	out.add("sockets", spec.Sockets...)
+	out.add("devices", spec.Devices...)
 	if spec.HostNetwork {
 		out.add("network", "the host's")
 	} else {

@@ -25,7 +25,7 @@ func explainGrant(grant profiles.Grant, spec *nsjail.Spec) error {
 		if entry == (profiles.Entry{Flag: "--net", Value: "none"}) && len(spec.AllowHosts)+len(spec.Publish) > 0 {
 			from = "the hosts and ports below"
 		}
-		if slices.Contains(slices.Concat(grant.ReadOnly, grant.Writable, grant.Hidden, grant.Sockets), entry.Value) && !hostpath.Exists(entry.Value) {
+		if slices.Contains(slices.Concat(grant.ReadOnly, grant.Writable, grant.Hidden, grant.Sockets, grant.Devices), entry.Value) && !hostpath.Exists(entry.Value) {
 			from += " (passed over: it does not exist)"
 		}
 		add(from, spell(withoutSecret(entry)))

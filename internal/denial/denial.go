@@ -20,6 +20,7 @@ const (
 	Share   Access = "share"
 	Unhide  Access = "unhide"
 	Socket  Access = "socket"
+	Device  Access = "device"
 	Execute Access = "execute"
 	// Host has no value if the command did not say which it wanted.
 	Host        Access = "host"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/test/internal/testbed"
+	"golang.org/x/sys/unix"
 )
 
 type row struct {
@@ -167,6 +168,26 @@ func (r row) check(t *testing.T, m mode, got outcome) {
 
 func hasPager(config string) bool {
 	return strings.Contains(string(must(os.ReadFile(config))), "pager")
+}
+
+func TestASocketInASharedDirectory(t *testing.T) {
+	w := newWorld(t)
+	abi, _, _ := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	want := statusRefused
+	if abi < 9 {
+		want = 0 // as the manual warns
+	}
+	for _, m := range modes(hosts[:1]) {
+		connect := func(spec nsjail.Spec) int {
+			return m.run(t, w, spec, "probe", "unix", w.expand("$BASE/outside/socket")).Status
+		}
+		if !m.namespaces {
+			continue // no unix socket can be made there
+		}
+		if named, got := connect(oneSocket), connect(nsjail.Spec{ReadOnly: []string{"../../outside"}}); named != 0 || got != want {
+			t.Errorf("%s: status %d, want %d; named, %d", m.name, got, want, named)
+		}
+	}
 }
 
 func TestHosts(t *testing.T) {

@@ -167,3 +167,38 @@ func TestHintsCannotProbeHiddenPlaces(t *testing.T) {
 		t.Errorf("a hint shows where an unshared link leads: %s", result.Stderr)
 	}
 }
+
+func TestADeviceIsGrantedByItsHint(t *testing.T) {
+	h := newHost(t)
+	device := ""
+	for _, name := range []string{"/dev/fuse", "/dev/net/tun", "/dev/kvm"} {
+		if h.run("sh", "-c", "true <>"+name).Status == 0 {
+			device = name
+		}
+	}
+	if device == "" && os.Geteuid() == 0 {
+		testbed.Unavailable(t, "this machine has no /dev/fuse, /dev/net/tun or /dev/kvm")
+	} else if device == "" {
+		t.Skip("this user can open no device that a sandbox lacks")
+	}
+	use := sh("true <" + device + " && true <>" + device + " && cat /sys/class/misc/$(basename " + device + ")/dev")
+	result, d := h.confined("", use...)
+	if len(d) != 1 || !strings.Contains(d[0].Hint, "--device "+device+` (policy key "devices")`) {
+		t.Fatalf("%+v\n%s", d, result.Stderr)
+	}
+	if result, _ := h.confined("--device "+device, use...); result != h.run(use[0], use[1:]...) {
+		t.Errorf("%+v", result)
+	}
+	if result, _ := h.confined("--device "+device, sh("chmod u+r "+device+" || ls /sys/class")...); result.Stdout != "misc\n" {
+		t.Errorf("more than its use was granted: %+v", result)
+	}
+}
+
+func TestOnlyDevicesAreDevices(t *testing.T) {
+	h := newHost(t)
+	for _, name := range []string{"@/data", "@/data/input", "/dev", "/dev/pts", "/dev/shm"} {
+		if result := h.run(testbed.Program("spawnguard"), "run", "--device", name, "true"); result.Status != 125 || !strings.Contains(result.Stderr, "device") {
+			t.Errorf("%s: %+v", name, result)
+		}
+	}
+}

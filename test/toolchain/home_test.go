@@ -1,6 +1,10 @@
 package toolchain
 
 import (
+	"encoding/pem"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -101,4 +105,37 @@ func TestJDKInTheHomeDirectory(t *testing.T) {
 	p.want(p.plain("sh", "-c", "$JAVA_HOME/bin/javac Main.java && java Main"), jdk)
 	p.want(p.guarded("java", "Main"), jdk)
 	p.keepsSecret(".m2/settings.xml", ".gradle/gradle.properties", ".sdkman/etc/config")
+}
+
+func TestLinksOnPath(t *testing.T) {
+	p := newProject(t, "/usr/bin/python3")
+	const venv = ".local/share/pipx/venvs/tool"
+	p.outside("/usr/bin/python3 -m venv --without-pip ~/" + venv + " && cd ~/" + venv + "/lib/*/site-packages && echo 'print(\"imported\")' >dependency.py")
+	p.write("~/"+venv+"/bin/tool", "#!"+p.home+"/"+venv+"/bin/python\nimport dependency\n")
+	p.write("~/dotfiles/scripts/greet", "#!/bin/sh\necho hello\n")
+	p.outside("mkdir ~/bin; ln -s ~/" + venv + "/bin/tool ../dotfiles/scripts/greet ~/bin; touch ~/.netrc; ln -s ../.netrc ~/bin/data")
+	p.setPath("bin")
+	const both = "tool && greet"
+	p.want(p.plain("sh", "-c", both), p.outside(both))
+	p.both("imported", "tool")
+	p.want(p.run("--ro", p.home+"/bin", "--", "echo", "started"), "started")
+	p.outside("rm ~/.netrc; echo hunter2 >~/.netrc")
+	p.keepsSecret("dotfiles/scripts/token", ".local/share/pipx/logs/log")
+}
+
+func TestACompanysCertificates(t *testing.T) {
+	p := newProject(t, "curl", "node")
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "trusted") }))
+	defer server.Close()
+	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	p.write("~/company/ca.pem", certificate)
+	p.write("~/company/both.pem", certificate+"-----BEGIN PRIVATE KEY-----\n")
+	fetch := `curl -sS ` + server.URL + `; node -e 'fetch("` + server.URL + `").then(r => r.text()).then(console.log)'`
+	if result := p.run("--net", "host", "--", "sh", "-c", fetch); strings.Contains(result.Stdout, "trusted") {
+		t.Fatal("it is trusted anyway")
+	}
+	p.env = append(p.env, "SSL_CERT_FILE="+p.home+"/company/ca.pem", "NODE_EXTRA_CA_CERTS="+p.home+"/company/ca.pem",
+		"PIP_CERT="+p.home+"/company/both.pem", "GIT_SSL_CAPATH="+p.home+"/company")
+	p.want(p.run("--net", "host", "--", "sh", "-c", fetch+"; ls ~/company; echo [$PIP_CERT$GIT_SSL_CAPATH]"), p.outside(fetch)+"ca.pem\n[]\n")
+	p.want(p.plain("sh", "-c", "test -e ~/company || echo absent $SSL_CERT_FILE."), "absent .")
 }

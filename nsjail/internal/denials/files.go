@@ -87,6 +87,8 @@ func (f *Facts) access(p place, c complaint) *Denial {
 		return veiled(p, kind, access)
 	case p.info != nil && p.info.Mode()&fs.ModeSocket != 0 && (f.isKeptOut(p) || (c.denied && unix.Access(p.path, unix.W_OK) == nil)):
 		return &Denial{Read, p.path, "a socket of the host", want(denial.Socket, p.path)}
+	case p.info != nil && p.info.Mode()&fs.ModeDevice != 0 && p.grant.Access == view.Kernel && !view.HasDevice(p.path) && (c.missing || c.readOnly || !f.Namespaces):
+		return &Denial{kind, p.path, "a device of the host", want(denial.Device, p.path)}
 	case f.isKeptOut(p) && (c.missing || c.readOnly || (c.denied && !f.Namespaces)):
 		return &Denial{kind, p.path, "exists on the host, but is not shared with the sandbox", want(access, c.needs(p))}
 	case isShared(p.grant) && c.denied && f.AsRoot && f.Namespaces:

@@ -99,7 +99,7 @@ func (v *View) Mounts(options MountOptions) []plan.Mount {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(v.links)) {
-		if access := v.At(name).Access; !access.shared() && access != Kernel && v.grants[name] == nil {
+		if access := v.At(name).Access; !access.shared() && !hostpath.Within(name, "/proc") && v.grants[name] == nil {
 			mounts = append(mounts, plan.Mount{Kind: plan.Symlink, Source: v.links[name], Target: name})
 		}
 	}
@@ -111,6 +111,7 @@ func (v *View) Mounts(options MountOptions) []plan.Mount {
 	for name, content := range options.Files {
 		addFile(name, content)
 	}
+	mounts = append(mounts, v.standInMounts()...)
 	for _, stub := range v.Survey.Stubs {
 		addFile(stub.Path, stub.Text)
 	}

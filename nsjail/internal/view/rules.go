@@ -25,6 +25,8 @@ func (v *View) rights(grant *Grant) (rights uint64) {
 	switch {
 	case grant.Access == Writable, grant.Access == Private:
 		rights = writeRights
+	case grant.device:
+		rights = deviceRights
 	case grant.socket:
 		rights = unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 	default:

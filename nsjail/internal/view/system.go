@@ -2,7 +2,6 @@ package view
 
 import (
 	"os"
-	"path"
 
 	"golang.org/x/sys/unix"
 
@@ -101,51 +100,6 @@ func (v *View) hideUnreadable(dir string) {
 			v.hideSecret(resolved{entry: e, path: name})
 		case e.isDir():
 			v.hideUnreadable(name)
-		}
-	}
-}
-
-// besideBin is what a toolchain keeps beside its bin directory. The rest of a
-// prefix stays out, since that is where ~/.cargo keeps its credentials.
-var besideBin = []string{"lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg"}
-
-func (v *View) addToolchains(request *Request) {
-	for _, dir := range request.SearchPath {
-		if path.IsAbs(dir) {
-			v.offerProgramDirectory(dir)
-		}
-	}
-	if request.NamedOnly || request.Program == "" {
-		return
-	}
-	program, err := v.files.resolveIn(v.Dir, request.Program)
-	if err != nil || !program.isRegular() || program.mode&0o111 == 0 || v.steeredBy(program) != "" {
-		return
-	}
-	if len(program.links) > 0 && path.Base(parentOf(program.path)) == "bin" {
-		v.offerProgramDirectory(parentOf(program.path)) // as pipx links its tools
-	}
-	v.offerResolved(program, ReadOnly)
-}
-
-func (v *View) offerProgramDirectory(name string) {
-	dir, err := v.files.resolve(name)
-	if err != nil || !dir.isDir() || v.steeredBy(dir) != "" || v.tooBroad(dir.path) {
-		return
-	}
-	prefix := parentOf(dir.path)
-	skipPrefix := path.Base(dir.path) != "bin" || v.tooBroad(prefix) || v.At(prefix).Access.shared() || v.At(dir.path).Access == Writable
-	v.offerResolved(dir, ReadOnly)
-	switch {
-	case skipPrefix:
-	case v.files.exists(prefix+"/VERSION") && v.files.exists(prefix+"/pkg/tool"):
-		v.offer(prefix) // a GOROOT
-	default:
-		for _, sibling := range besideBin {
-			// ~/.local/share holds keyrings and browser profiles.
-			if sibling != "share" || path.Base(prefix) != ".local" {
-				v.offer(child(prefix, sibling))
-			}
 		}
 	}
 }

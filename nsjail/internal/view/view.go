@@ -22,6 +22,7 @@ type Request struct {
 	NamedOnly                  bool
 	ReadOnly, Writable, Caches []string
 	Hidden, Sockets, Protected []string
+	Devices                    []string
 	SearchPath                 []string
 	// Program is the command's file, where the view depends on it.
 	Program         string
@@ -67,6 +68,7 @@ type Grant struct {
 
 	isDir    bool
 	socket   bool
+	device   bool
 	cache    bool
 	gitDir   bool
 	disowned bool // root does not own what is in it
@@ -90,6 +92,7 @@ type View struct {
 	files      *resolver
 	grants     map[string]*Grant
 	links      map[string]string // symbolic links on the way to grants
+	standIns   []standIn
 	workspaces []string
 	pinned     []string
 	limitsExec bool
@@ -117,6 +120,9 @@ func Resolve(request *Request, disownEtc func() bool) (*View, error) {
 		return nil, err
 	}
 	v.addPrivate()
+	if err := v.addDevices(request.Devices); err != nil {
+		return nil, err
+	}
 	v.addGitDirectories()
 	v.addSystem(request)
 	v.addToolchains(request)
@@ -129,6 +135,7 @@ func Resolve(request *Request, disownEtc func() bool) (*View, error) {
 			return nil, err
 		}
 	}
+	v.addStandIns(request)
 	return v, v.settleWorkingDirectory()
 }
 

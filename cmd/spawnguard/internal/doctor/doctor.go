@@ -66,6 +66,9 @@ func Examine(ctx context.Context) Checkup {
 		found.Error = err.Error()
 		report = &nsjail.Report{}
 	}
+	if check := checkKernel(found.Kernel); !check.OK && !found.Confined {
+		found.Checks = append(found.Checks, check)
+	}
 	for _, layer := range []nsjail.Layer{nsjail.Namespaces, nsjail.Seccomp, nsjail.Landlock} {
 		check := hostCheck{Name: string(layer), OK: slices.Contains(report.Layers, layer)}
 		if !check.OK {

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"fmt"
 	"os"
 	"strings"
 
@@ -83,7 +84,7 @@ func (h hostFacts) namespaceFixes(cause string) (fixes []string) {
 	}
 	if h.maskedProc {
 		fixes = append(fixes, "parts of /proc are covered: start the container with --security-opt systempaths=unconfined "+
-			"(procMount: Unmasked in Kubernetes), or drop ProtectKernelTunables= and ProtectKernelLogs= from the unit")
+			"(procMount: Unmasked with hostUsers: false in Kubernetes), or drop ProtectKernelTunables= and ProtectKernelLogs= from the unit")
 	}
 	if h.root && !h.canMapRoot {
 		fixes = append(fixes, "mapping uid 0 needs CAP_SETFCAP: run as another user, or add that capability")
@@ -95,4 +96,13 @@ func (h hostFacts) namespaceFixes(cause string) (fixes []string) {
 		fixes = append(fixes, "or go without, and pass --require seccomp,landlock to silence the warning")
 	}
 	return fixes
+}
+
+// checkKernel goes by the number, since a failed mount_setattr does not say why.
+func checkKernel(release string) hostCheck {
+	var major, minor int
+	if n, _ := fmt.Sscanf(release, "%d.%d", &major, &minor); n < 2 || major > 5 || major == 5 && minor >= 12 {
+		return hostCheck{Name: "kernel", OK: true}
+	}
+	return hostCheck{Name: "kernel", Cause: "Linux " + release + " lacks mount_setattr and Landlock", Fix: "use Linux 5.12 or later"}
 }

@@ -34,3 +34,11 @@ func TestDoctorGivesOnlyTheFixThatApplies(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOldKernelIsNamed(t *testing.T) {
+	for release, ok := range map[string]bool{"4.19.0-27-amd64": false, "5.11.22": false, "5.12.0": true, "6.1.0": true} {
+		if got := checkKernel(release); got.OK != ok {
+			t.Errorf("%s: %+v", release, got)
+		}
+	}
+}

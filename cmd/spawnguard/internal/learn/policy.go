@@ -75,7 +75,7 @@ func (l *learner) tightest(grants []grant) entry {
 	e := entry{profiles.Merge(l.Grant, profiles.Grant{ReadOnly: readOnly, Writable: writable, Hidden: l.hiddenIn(grants)}), profiles.Read}
 	e.NamedOnly, e.Cache, e.AllowedHosts, e.AnyProgram = false, "", nil, false
 	// A policy takes no path that is missing, or that a command could steer.
-	for _, paths := range []*[]string{&e.ReadOnly, &e.Writable, &e.Hidden, &e.Sockets} {
+	for _, paths := range []*[]string{&e.ReadOnly, &e.Writable, &e.Hidden, &e.Sockets, &e.Devices} {
 		if *paths = slices.DeleteFunc(*paths, func(path string) bool { return !hostpath.Exists(path) }); *paths != nil {
 			*paths = hostpath.Reals(*paths)
 		}

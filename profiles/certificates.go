@@ -1,0 +1,50 @@
+package profiles
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
+)
+
+// certificateVariables name the authorities that a program trusts, as a file or
+// as a list of directories.
+var certificateVariables = []string{
+	"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH",
+	"PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT", "NIX_SSL_CERT_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+	"npm_config_cafile", "NPM_CONFIG_CAFILE",
+}
+
+// grantCertificates passes on the authorities of a company that inspects its traffic.
+func (g *granter) grantCertificates() {
+	for _, name := range certificateVariables {
+		isVisible := func(path string) bool {
+			return hostpath.IsSystem(hostpath.Real(path)) && hostpath.IsSystem(path) || hostpath.WithinAny(path, g.workspace) ||
+				g.outside(path) != "" && holdsOnlyCertificates(path) && g.share(path)
+		}
+		value := os.Getenv(name)
+		if !slices.ContainsFunc(filepath.SplitList(value), func(path string) bool { return !filepath.IsAbs(path) || !isVisible(path) }) {
+			g.setDefault(name, value)
+		}
+	}
+}
+
+// holdsOnlyCertificates keeps out a private key, which people store in the same
+// file or beside it.
+func holdsOnlyCertificates(path string) bool {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return isCertificateFile(path)
+	}
+	return !slices.ContainsFunc(entries, func(entry os.DirEntry) bool { return !isCertificateFile(filepath.Join(path, entry.Name())) })
+}
+
+func isCertificateFile(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 16*mib {
+		return false
+	}
+	text, _ := os.ReadFile(path)
+	return bytes.Contains(text, []byte("CERTIFICATE-----")) && !bytes.Contains(text, []byte("PRIVATE KEY"))
+}
