@@ -181,9 +181,6 @@ func TestASocketInASharedDirectory(t *testing.T) {
 		connect := func(spec nsjail.Spec) int {
 			return m.run(t, w, spec, "probe", "unix", w.expand("$BASE/outside/socket")).Status
 		}
-		if !m.namespaces {
-			continue // no unix socket can be made there
-		}
 		if named, got := connect(oneSocket), connect(nsjail.Spec{ReadOnly: []string{"../../outside"}}); named != 0 || got != want {
 			t.Errorf("%s: status %d, want %d; named, %d", m.name, got, want, named)
 		}

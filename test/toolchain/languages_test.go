@@ -120,3 +120,15 @@ func TestPython(t *testing.T) {
 	p.must(p.plain("python3", "-m", "venv", "--without-pip", ".venv"))
 	p.want(p.plain("sh", "-c", ". .venv/bin/activate && python main.py"), "echoed [3, 3, 3] "+p.dir+"/.venv")
 }
+
+func TestACommandsOwnSocketsWork(t *testing.T) {
+	p := newProject(t, "/usr/bin/python3")
+	p.want(p.plain("/usr/bin/python3", "-c", `
+import os, socket
+for dir in "/tmp", os.environ["HOME"], ".":
+    server = socket.socket(socket.AF_UNIX)
+    server.bind(dir + "/s")
+    server.listen()
+    socket.socket(socket.AF_UNIX).connect(dir + "/s")
+print("connected")`), "connected")
+}

@@ -23,8 +23,11 @@ const (
 
 func (v *View) rights(grant *Grant) (rights uint64) {
 	switch {
-	case grant.Access == Writable, grant.Access == Private:
+	case grant.Access == Writable:
 		rights = writeRights
+	case grant.Access == Private:
+		// What is shared below would inherit it, and the command's own sockets need none.
+		rights = writeRights &^ unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 	case grant.device:
 		rights = deviceRights
 	case grant.socket:
