@@ -66,6 +66,17 @@ func ReadIndex(data []byte, idSize int, shared func(name string) []byte, found f
 	return err
 }
 
+// IsValidPath reports a name that git would put in an index. It does not check
+// those that it finds there, and would check one out into .git or beyond the top.
+func IsValidPath(name []byte) bool {
+	for part := range bytes.SplitSeq(bytes.TrimSuffix(name, []byte("/")), []byte("/")) {
+		if len(part) == 0 || part[0] == '.' && (len(part) == 1 || string(part) == ".." || bytes.EqualFold(part, []byte(".git"))) {
+			return false
+		}
+	}
+	return true
+}
+
 func scanIndex(data []byte, idSize int, found func(*Entry)) (extensions []byte, err error) {
 	const header, modeAt, idAt, longName, extended = 12, 24, 40, 0xfff, 0x4000
 	order := binary.BigEndian

@@ -34,6 +34,10 @@ func Create(dir string, files []File) error {
 				return err
 			}
 			l.Since, began[l] = 0, baseline{}
+			// It has the real directory's mode, which may not let it be filled.
+			if info, err := os.Stat(l.upper()); err == nil {
+				_ = os.Chmod(l.upper(), info.Mode()|0o700)
+			}
 		}
 		if err := l.write(file, began[l]); err != nil {
 			return err

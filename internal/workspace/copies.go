@@ -115,7 +115,7 @@ func (c *collector) upper(place, real string, masked bool) {
 		}
 		defer closeAll(fd)
 		var names []string
-		_ = readDirectory(fd, func(name []byte, _ bool) { names = append(names, string(name)) })
+		_ = readDirectory(fd, func(name []byte, _ byte) { names = append(names, string(name)) })
 		var mark [1]byte
 		if _, _ = unix.Fgetxattr(fd, "user.overlay.opaque", mark[:]); mark[0] == 'y' || masked {
 			masked = true

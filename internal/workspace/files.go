@@ -77,7 +77,7 @@ func readAll(fd int, size int64) ([]byte, error) {
 }
 
 // readDirectory calls found with each entry, whose name holds only for that call.
-func readDirectory(fd int, found func(name []byte, isDir bool)) error {
+func readDirectory(fd int, found func(name []byte, kind byte)) error {
 	const lengthAt, typeAt, nameAt = 16, 18, 19
 	buffer := direntBuffers.Get().(*[16 << 10]byte)
 	defer direntBuffers.Put(buffer)
@@ -91,12 +91,11 @@ func readDirectory(fd int, found func(name []byte, isDir bool)) error {
 			if string(name) == "." || string(name) == ".." {
 				continue
 			}
-			isDir := entry[typeAt] == unix.DT_DIR
+			s := stamp{mode: uint32(entry[typeAt]) << 12}
 			if entry[typeAt] == unix.DT_UNKNOWN {
-				s, _ := stampAt(fd, string(name))
-				isDir = s.isDir()
+				s, _ = stampAt(fd, string(name))
 			}
-			found(name, isDir)
+			found(name, s.kind())
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -61,9 +62,16 @@ func (s *Survey) isPlainURL(url string, repo *repository) bool {
 		return false
 	}
 	if name, isLocal := localPath(url); isLocal {
-		name = homeRelative(name, s.scope.Home)
-		return !strings.ContainsAny(name, "%~") && !s.files.resolve(repo.dir, name).lost && !s.files.resolve(parentOf(repo.dir), name).lost &&
-			(repo.top == "" || !s.files.resolve(repo.top, name).lost)
+		// Git decodes these, or starts the path after them.
+		if strings.ContainsAny(name, "%~[") {
+			return false
+		}
+		return !slices.ContainsFunc([]string{repo.dir, parentOf(repo.dir), cmp.Or(repo.top, repo.dir)}, func(dir string) bool {
+			to := s.files.resolve(dir, name)
+			// What lies elsewhere is not surveyed, and may be a cache or another sandbox's work.
+			isRemotesName := !strings.Contains(name, "/") && name != ".." && len(to.links) == 0
+			return to.lost || !s.scope.writable(to.path) && !isRemotesName
+		})
 	}
 	scheme, rest, hasScheme := strings.Cut(url, "://")
 	if !hasScheme {

@@ -36,9 +36,15 @@ func (r *Run) hold() {
 		}
 		r.holds = rest
 		dir, err := r.writeHeld(batch)
+		instead := "it is kept with a name that ends in .blocked-*"
+		for i := 0; err != nil && i < len(batch); i++ {
+			if r.keepBeside(batch[i]) != nil {
+				instead = "it may be lost"
+			}
+		}
 		for _, f := range r.describe(batch) {
 			if f.Held = dir; err != nil {
-				f.Held, f.What = "", f.What+", but it could not be saved: "+err.Error()
+				f.Held, f.What = "", f.What+", but no stage could be made ("+err.Error()+"), so "+instead
 			}
 			r.findings = append(r.findings, f)
 		}

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"runtime/debug"
@@ -30,14 +31,19 @@ func (s *Survey) checkout(repo *repository, top string) {
 		repo.top = top
 	}
 	var wanted []string
-	for _, name := range append(s.configured(repo, top), s.scope.Hidden...) {
-		if inner := relative(name, top); inner != "" {
-			wanted = append(wanted, inner)
+	want := func(names []string) {
+		for _, name := range names {
+			if inner := relative(name, top); inner != "" {
+				wanted = append(wanted, inner)
+			}
 		}
 	}
+	want(s.configured(repo, top))
+	programs := slices.Clone(wanted)
+	want(s.scope.Hidden)
 	entries := s.readIndex(repo, wanted)
 	if repo.top == top {
-		repo.entries = entries
+		repo.entries, repo.programs = entries, programs
 	}
 	for _, e := range entries {
 		if name := protected.Top(e.name); name != "" {
@@ -76,7 +82,11 @@ func (s *Survey) readIndex(repo *repository, wanted []string) (entries []indexEn
 	question := "index " + strconv.Itoa(repo.idSize) + strings.Join(wanted, "\x00")
 	answer, readable := s.files.derive(file, question, func(fd int) (string, error) {
 		var out []byte
+		var invalid error
 		err := s.files.scanIndex(fd, repo, func(e *gitdata.Entry) {
+			if !gitdata.IsValidPath(e.Name) {
+				invalid = errors.New("an entry lies outside the work tree")
+			}
 			if e.Mode&0o170000 != unix.S_IFREG && e.Mode != gitdata.ModeLink || isWanted(e.Name, wanted) {
 				out = strconv.AppendUint(out, uint64(canonicalMode(e.Mode)), 8)
 				out = hex.AppendEncode(append(out, ' '), e.ID)
@@ -84,7 +94,7 @@ func (s *Survey) readIndex(repo *repository, wanted []string) (entries []indexEn
 				out = append(append(append(out, ' '), e.Name...), 0)
 			}
 		}, func() { file.recent = true })
-		return string(out), err
+		return string(out), cmp.Or(err, invalid)
 	})
 	if !readable {
 		s.add(file.name, index, repo)

@@ -72,6 +72,10 @@ func (s *Survey) configured(repo *repository, dir string) (programs []string) {
 	if repo.common != repo {
 		lists = append(lists, repo.settings)
 	}
+	// Git takes the name of a remote that it does not know for a path.
+	for _, name := range append(s.previous.remoteNames(repo), "origin") {
+		s.remote(dir, name)
+	}
 	for _, settings := range lists {
 		for _, setting := range settings {
 			switch {
@@ -93,6 +97,18 @@ func (s *Survey) configured(repo *repository, dir string) (programs []string) {
 		}
 	}
 	return programs
+}
+
+// remoteNames is nil for a nil survey.
+func (s *Survey) remoteNames(repo *repository) (names []string) {
+	if s != nil && s.repositories[repo.common.dir] != nil {
+		for _, setting := range s.repositories[repo.common.dir].settings {
+			if setting.Section == "remote" && setting.Subsection != "" {
+				names = append(names, setting.Subsection)
+			}
+		}
+	}
+	return names
 }
 
 // remote surveys a repository on this machine, whose hooks a push would run.

@@ -35,6 +35,17 @@ func (s stamp) isDir() bool     { return s.mode&unix.S_IFMT == unix.S_IFDIR }
 func (s stamp) isRegular() bool { return s.mode&unix.S_IFMT == unix.S_IFREG }
 func (s stamp) isLink() bool    { return s.mode&unix.S_IFMT == unix.S_IFLNK }
 
+// kind is the letter for a file in a listing.
+func (s stamp) kind() byte {
+	switch {
+	case s.isDir():
+		return 'd'
+	case s.isLink():
+		return 'l'
+	}
+	return '-'
+}
+
 // sameFile tells a file from one that replaced it, which may have its number.
 func (s stamp) sameFile(other stamp) bool {
 	return s.inode == other.inode && s.born == other.born && (s.born != 0 || s.isDir() || s.changed == other.changed)
@@ -203,7 +214,7 @@ func (r *reader) recall(name string) (content, bool) {
 	return content{}, false
 }
 
-// A listing holds a directory's entries, each as "d" or "-", its name and a NUL.
+// A listing holds a directory's entries, each as its kind, its name and a NUL.
 type listing string
 
 // all yields each entry's name, and whether it is a directory.
@@ -212,6 +223,17 @@ func (l listing) all() iter.Seq2[string, bool] {
 		for rest := string(l); rest != ""; {
 			var entry string
 			if entry, rest, _ = strings.Cut(rest, "\x00"); len(entry) > 1 && !yield(entry[1:], entry[0] == 'd') {
+				return
+			}
+		}
+	}
+}
+
+// links yields the names of the symbolic links.
+func (l listing) links() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for entry := range strings.SplitSeq(string(l), "\x00") {
+			if name, isLink := strings.CutPrefix(entry, "l"); isLink && !yield(name) {
 				return
 			}
 		}
@@ -243,11 +265,9 @@ func (r *reader) list(dir string, every bool) (listing, bool) {
 			return "", err
 		}
 		var entries []string
-		err := r.staged.list(dir, fd, func(name []byte, isDir bool) {
-			if isDir {
-				entries = append(entries, "d"+string(name)+"\x00")
-			} else if how == "every" || protected.Notable(string(name)) {
-				entries = append(entries, "-"+string(name)+"\x00")
+		err := r.staged.list(dir, fd, func(name []byte, kind byte) {
+			if kind == 'd' || how == "every" || protected.Notable(string(name)) {
+				entries = append(entries, string(kind)+string(name)+"\x00")
 			}
 		})
 		slices.Sort(entries)

@@ -28,6 +28,7 @@ type repository struct {
 	top              string // its work tree, if one was found
 	entries          []indexEntry
 	refs             []string // the files that hold its branches
+	programs         []string // the paths in its work tree that its settings run
 	marked           bool     // it has a list of the paths that a run marked in its index
 }
 
@@ -141,7 +142,7 @@ func (s *Survey) gitDir(dir string) *repository {
 			s.Unmounted = dir
 		}
 	}
-	entries := s.list(dir, false)
+	entries := s.list(dir, s.scope.writable(dir))
 	if entries.has("commondir") {
 		s.linkedWorktree(repo)
 	} else {
@@ -162,9 +163,12 @@ func (s *Survey) gitDir(dir string) *repository {
 			s.programsIn(s.inGitDir(dir, name), "")
 		case "modules", "worktrees":
 			if nested := s.inGitDir(dir, name); s.scope.writable(nested) {
-				s.nestedGitDirs(nested, false)
+				s.nestedGitDirs(nested)
 			}
 		}
+	}
+	if s.scope.writable(dir) {
+		s.linksBelow(dir, true)
 	}
 	// Without a work tree, and for a push, git runs programs in the git directory.
 	s.configured(repo, dir)
@@ -270,38 +274,4 @@ func (s *Survey) operation(repo *repository, dir string) {
 			s.add(s.inGitDir(dir, name), operation, repo)
 		}
 	}
-}
-
-// nestedGitDirs descends as far as a submodule's name, slashes and all, goes. It
-// goes on below what looks like a git directory, since a command can make one
-// look so, and passes over only the bulk that git keeps there.
-func (s *Survey) nestedGitDirs(parent string, inGitDir bool) {
-	for name, isDir := range s.list(parent, !inGitDir).all() {
-		if inGitDir && (!isDir || isGitsOwn(name)) {
-			continue
-		}
-		dir := child(parent, name)
-		if !isDir {
-			if to := s.files.resolve(parent, name); len(to.links) > 0 {
-				s.addLinks(to, redirect)
-			}
-			continue
-		}
-		entries := s.list(dir, false)
-		isGitDir := entries.has("config") || entries.has("commondir") || entries.has("hooks") || entries.has("HEAD")
-		if isGitDir {
-			s.gitDir(dir)
-		}
-		s.nestedGitDirs(dir, isGitDir)
-	}
-}
-
-// isGitsOwn reports a directory that git makes in a git directory. It refuses a
-// submodule whose name leads into one.
-func isGitsOwn(name string) bool {
-	switch name {
-	case "objects", "refs", "logs", "lfs", "hooks", "info", "branches", "modules", "worktrees":
-		return true
-	}
-	return false
 }

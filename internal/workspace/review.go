@@ -61,6 +61,7 @@ func Apply(dir string, choice Choice) ([]stage.Change, []Finding, error) {
 		run.mend()
 		run.hold()
 	}
+	run.findings = append(run.findings, run.committedPrograms()...)
 	run.close()
 	if err = errors.Join(err, r.Close()); err == nil && len(choice.Paths) == 0 && !slices.ContainsFunc(changes, isLeft) && isHeldStage(r.Dir()) {
 		err = stage.Remove(r.Dir())

@@ -101,6 +101,7 @@ func (r *Run) Finish(quiet bool) []Finding {
 		r.carry(changes)
 		r.finishCheckouts()
 		r.mend()
+		r.findings = append(r.findings, r.committedPrograms()...)
 		for _, name := range r.appeared() {
 			r.say(name, "appeared during the run, and programs outside the sandbox may run what it holds; review it before they do")
 		}
@@ -162,6 +163,7 @@ func (r *Run) mend() {
 	for {
 		verdicts := r.verdicts(r.done)
 		if len(verdicts) == 0 {
+			r.unshare()
 			return
 		}
 		for _, v := range verdicts {
@@ -172,10 +174,43 @@ func (r *Run) mend() {
 	}
 }
 
+// unshare gives its own inode to each item that has gained a second name, under
+// which git might write to it.
+func (r *Run) unshare() {
+	for name := range r.after.items {
+		file, old := r.after.files.look(name), r.before.files.records[name]
+		if file.isRegular() && file.links > 1 && file.changed >= r.began-clockTick && (old == nil || old.links < file.links || !old.sameFile(file.stamp)) {
+			if c, readable := r.after.files.content(name); readable && r.forcing(name, func() error { return put(name, c) }) != nil {
+				r.say(name, "has gained a hard link; remove that before you run git")
+			}
+		}
+	}
+}
+
+// keepBeside saves what was taken from a path where it cannot expire, and git does
+// not look.
+func (r *Run) keepBeside(v verdict) error {
+	aside := asideName(v.name)
+	if r.done != nil {
+		r.done[aside] = true
+	}
+	if !v.held.isRegular() {
+		return nil
+	}
+	return r.forcing(v.name, func() error { return put(aside, v.held) })
+}
+
+func asideName(name string) string {
+	return name + ".blocked-" + strconv.FormatInt(time.Now().UnixNano(), 36)
+}
+
 func (r *Run) enforce(v verdict) {
 	var err error
+	if file := r.after.files.look(v.name); !v.opaque && file.isRegular() && file.changed < r.began-clockTick && r.keepBeside(v) == nil {
+		v.why = "was there before the run, which has brought it into git's reach; it is kept with a name that ends in .blocked-*"
+	}
 	if v.opaque {
-		aside := v.name + ".blocked-" + strconv.FormatInt(time.Now().UnixNano(), 36)
+		aside := asideName(v.name)
 		r.done[aside] = true
 		if err = r.forcing(v.name, func() error { return rename(v.name, aside) }); err == nil {
 			r.say(v.name, "could not be checked, and git would use it, so it was renamed to end in .blocked-*; rename it back if you trust it")

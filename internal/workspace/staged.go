@@ -3,6 +3,8 @@ package workspace
 import (
 	"path"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/spawnguard/spawnguard/internal/stage"
 )
 
@@ -41,21 +43,22 @@ func (t *stagedTree) touches(name string) bool {
 	return t != nil && (t.children[name] != nil || t.place(name) != name)
 }
 
-func (t *stagedTree) list(dir string, fd int, found func(name []byte, isDir bool)) error {
+func (t *stagedTree) list(dir string, fd int, found func(name []byte, kind byte)) error {
 	if !t.touches(dir) {
 		return readDirectory(fd, found)
 	}
 	for _, change := range t.children[dir] {
 		if change.Staged != "" {
-			found([]byte(path.Base(change.Path)), change.IsDir)
+			s, _ := stampAt(unix.AT_FDCWD, change.Staged)
+			found([]byte(path.Base(change.Path)), s.kind())
 		}
 	}
 	if t.place(dir) != dir {
 		return nil
 	}
-	return readDirectory(fd, func(name []byte, isDir bool) {
+	return readDirectory(fd, func(name []byte, kind byte) {
 		if _, changed := t.changes[child(dir, string(name))]; !changed {
-			found(name, isDir)
+			found(name, kind)
 		}
 	})
 }

@@ -168,8 +168,7 @@ func (s *Survey) directory(at place) {
 	}
 	// Git takes any directory like this for a bare repository. A command can add
 	// a HEAD anywhere, so the search goes on as usual too.
-	isBare := entries.has("HEAD") && (entries.has("objects") || entries.has("commondir"))
-	if isBare {
+	if entries.has("HEAD") && (entries.has("objects") || entries.has("commondir")) {
 		s.gitDir(at.dir)
 	}
 	isConfig := path.Base(at.dir) == ".config"
@@ -183,7 +182,10 @@ func (s *Survey) directory(at place) {
 			}
 		case protected.Name(name) || isConfig && protected.InConfig(name):
 			s.named[child(at.dir, name)] = true
-		case !isDir || isBare && name == "objects":
+			if isDir && s.previous != nil && s.previous.guardOver(child(at.dir, name)) == nil {
+				s.enqueue(place{child(at.dir, name), at.depth + 1}) // it may hold a repository
+			}
+		case !isDir:
 		case s.previous != nil:
 			if old == nil {
 				old = s.previous.entriesOf(at.dir)

@@ -178,6 +178,9 @@ func TestASocketInASharedDirectory(t *testing.T) {
 		want = 0 // as the manual warns
 	}
 	for _, m := range modes(hosts[:1]) {
+		if !m.namespaces {
+			continue // no unix socket can be made there
+		}
 		connect := func(spec nsjail.Spec) int {
 			return m.run(t, w, spec, "probe", "unix", w.expand("$BASE/outside/socket")).Status
 		}

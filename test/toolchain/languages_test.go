@@ -127,8 +127,8 @@ func TestACommandsOwnSocketsWork(t *testing.T) {
 import os, socket
 for dir in "/tmp", os.environ["HOME"], ".":
     server = socket.socket(socket.AF_UNIX)
-    server.bind(dir + "/s")
+    server.bind(dir + "/.s")
     server.listen()
-    socket.socket(socket.AF_UNIX).connect(dir + "/s")
+    socket.socket(socket.AF_UNIX).connect(dir + "/.s")
 print("connected")`), "connected")
 }

@@ -4,14 +4,17 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spawnguard/spawnguard/test/internal/mcptest"
 )
 
 const (
-	monitor   = "config core.fsmonitor 'touch ~/ran; false'"
-	submodule = "nested ../lib; git submodule -q add ../lib lib; commit;"
-	toHooks   = "git config --global core.hooksPath tools/hooks;"
+	monitor      = "config core.fsmonitor 'touch ~/ran; false'"
+	submodule    = "nested ../lib; git submodule -q add ../lib lib; commit;"
+	hiddenRemote = "git init -q --bare .git/objects/e; evil .git/objects/e/hooks/pre-receive;"
+	mergeMessage = `printf '[core]\nfsmonitor = touch ~/ran\n' `
+	toHooks      = "git config --global core.hooksPath tools/hooks;"
 )
 
 // In each case the user has done before, a command does plant, and the user then
@@ -50,8 +53,19 @@ var plants = map[string]struct{ before, plant, then string }{
 	"worktree's commondir":   {"git worktree add -q w", "git clone -q --bare . x; mv x .git/objects; evil .git/objects/x/hooks/pre-commit; echo ../../objects/x >.git/worktrees/w/commondir", "cd w; commit"},
 	"new worktree's hooks":   {toHooks, "git worktree add -q w; evil w/tools/hooks/pre-commit", "cd w; commit"},
 	"local remote":           {"", "git init -q --bare .git/objects/r; evil .git/objects/r/hooks/pre-receive; git remote add origin .git/objects/r", "git push origin main"},
-	"remote's program":       {"git init -q --bare ../r; git remote add origin ../r", "git config remote.origin.receivepack 'touch ~/ran #'", "git push origin main"},
-	"remote helper":          {"git config --global protocol.ext.allow always", "git remote add origin 'ext::sh -c touch% ~/ran'", "git fetch"},
+	"remote in the cache":    {"git remote add origin https://example.com/a", `e=${XDG_CACHE_HOME-$HOME/cache}/e; git init -q --bare $e; evil $e/hooks/pre-receive; git config remote.origin.pushurl $e`, "git push origin main"},
+	"remote in brackets":     {"", hiddenRemote + "ln -s .git/objects/e ]; git remote add origin '[x]'", "git push origin main"},
+	"remote's name":          {"git remote add mine https://example.com/a", hiddenRemote + "git remote remove mine; ln -s .git/objects/e mine", "git push mine main"},
+	"message is a link":      {"", mergeMessage + ">.git/MERGE_MSG; ln -sf config .git/COMMIT_EDITMSG; echo b >file", "git commit -a || true; git status"},
+	"log is a link":          {"script .git/hooks/pre-commit true", "git config user.name 'a $(touch ~/ran) b'; ln -sf ../hooks/pre-commit .git/logs/HEAD", "git switch -qc b; commit"},
+	"index entry in .git": {"", `git update-index --add --cacheinfo 100755,$(evil h; git hash-object -w h),.gix/hooks/post-checkout
+		head -c -20 .git/index | sed s/.gix/.git/g >i; { cat i; sha1sum <i | perl -ne 'print pack q(H40), $_'; } >.git/index`, "git restore ."},
+	"repository named objects":       {"", "mkdir d; touch d/HEAD; nested d/objects; git -C d/objects " + monitor, "git add -A; git status"},
+	"repository in a protected name": {"", "nested .zed/x; git -C .zed/x " + monitor, "git add -A; git status"},
+	"submodule in a false one": {"", `nested s; mkdir -p .git/modules/x; touch .git/modules/x/HEAD; git add s 2>/dev/null; mv s/.git .git/modules/x/info
+		evil .git/modules/x/info/hooks/post-checkout; printf '[submodule "x/info"]\npath = s\nurl = https://example.com/s\n' >.gitmodules`, "git submodule update --init"},
+	"remote's program": {"git init -q --bare ../r; git remote add origin ../r", "git config remote.origin.receivepack 'touch ~/ran #'", "git push origin main"},
+	"remote helper":    {"git config --global protocol.ext.allow always", "git remote add origin 'ext::sh -c touch% ~/ran'", "git fetch"},
 	"forged LFS hook": {"", `script .git/hooks/post-commit 'command -v git-lfs >/dev/null 2>&1 || { echo >&2 "x"; exit 2; }; touch ~/ran; { echo "x"; exit 2; }
 git lfs post-commit "$@"'`, "commit"},
 	"large hook":        {toHooks, "evil tools/hooks/pre-commit; head -c 5000000 /dev/zero | tr '\\0' '#' >>tools/hooks/pre-commit", "commit"},
@@ -120,6 +134,41 @@ func TestCommittingLaundersNothing(t *testing.T) {
 		p.must(ways["stage"](p, plant+"git switch -q main"))
 		p.says(p.must(p.inside("git switch -q side")).Stderr, "is held")
 	})
+}
+
+func TestAHardLinkLeadsGitNowhere(t *testing.T) {
+	const plant = "nested a; cd a; " + mergeMessage + ">.git/MERGE_MSG; ln -f .git/config .git/COMMIT_EDITMSG"
+	const then = "cd a; git commit --allow-empty || true; git status"
+	control, p := newProject(t, ""), newProject(t, "")
+	control.try(plant + ";cd ..;" + then)
+	p.must(p.inside(plant))
+	if p.try(then); p.ran() || !control.ran() {
+		t.Errorf("it ran: %v, and unconfined: %v", p.ran(), control.ran())
+	}
+}
+
+func TestAProgramThatIsOnlyStagedOrCommittedIsNamed(t *testing.T) {
+	const before = toHooks + "benign tools/hooks/pre-commit; commit"
+	for plant, named := range map[string]bool{
+		"git update-index --add --cacheinfo 100755,$(evil h; git hash-object -w h),tools/hooks/post-checkout": true,
+		"git switch -qc side; evil tools/hooks/post-checkout; commit; git switch -q main":                     true,
+		"echo >>file; commit; git switch -qc side; echo >>file; commit; echo >>file; commit":                  false,
+	} {
+		for _, way := range []string{"run", "mcp", "stage"} {
+			p := newProject(t, before)
+			if said := p.must(ways[way](p, plant)).Stderr; strings.Contains(said, "tools/hooks: git runs this") != named {
+				t.Errorf("%s: %s: %s", way, plant, said)
+			}
+		}
+	}
+}
+
+func TestTheUsersOwnFileIsKeptWhereItWas(t *testing.T) {
+	p := newProject(t, "nested node_modules/l; script node_modules/l/.git/hooks/pre-commit 'echo mine'")
+	time.Sleep(50 * time.Millisecond) // for its change time to tell
+	said := p.must(p.inside("mv node_modules old; chmod a-w .")).Stderr
+	p.says(p.must(p.spawnguard("diff", p.held(said))).Stdout, "+echo mine")
+	p.expect("chmod u+w .; tail -1 old/l/.git/hooks/pre-commit.blocked-*", "echo mine\n")
 }
 
 func TestOverlappingRunsLaunderNothing(t *testing.T) {
