@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -75,9 +76,12 @@ func execute() int {
 	if args, isBwrap := headstart.BwrapArguments(); isBwrap {
 		return bwrap.Main(args)
 	}
-	err := newRootCommand().Execute()
+	command, err := newRootCommand().ExecuteC()
 	if err == nil {
 		return 0
+	}
+	if !command.HasParent() { // cobra suggests a command on lines of its own
+		err = errors.New(strings.Join(strings.Fields(strings.Replace(err.Error(), "\n", ".", 1)), " "))
 	}
 	exit := &statusError{statusFailed, err}
 	errors.As(err, &exit)

@@ -316,3 +316,10 @@ func TestServerBecomesInitBeforeItsSlowPackages(t *testing.T) {
 		t.Error(trace)
 	}
 }
+
+func TestAMistypedCommandGetsOneLine(t *testing.T) {
+	got := testbed.Run(t, exec.Command(testbed.Program("spawnguard"), "rnu"))
+	if got.Status != 125 || got.Stderr != "spawnguard: unknown command \"rnu\" for \"spawnguard\". Did you mean this? run\n" {
+		t.Errorf("%+v", got)
+	}
+}
