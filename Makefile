@@ -52,7 +52,7 @@ test-race: deps build
 	$(WITH_PROGRAMS) go test -count=1 -race $$(go list ./... | grep -v -e /test/ -e /hack/)
 
 test-guest: deps build
-	CGO_ENABLED=0 go test -count=1 -timeout 20m -tags guest -exec $(CURDIR)/hack/vm/run.sh $(GUEST_TESTS) $(TESTFLAGS)
+	CGO_ENABLED=0 go test -count=1 -timeout 40m -tags guest -exec $(CURDIR)/hack/vm/run.sh $(GUEST_TESTS) $(TESTFLAGS)
 
 # The programs are installed, as their peers are: the page cache holds a file
 # that the linker has just written in small pieces, which take longer to map.

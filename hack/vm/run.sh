@@ -55,12 +55,31 @@ install /bin/busybox "$work/initramfs/"
 chmod -R a+rX "$root"
 (cd "$work/initramfs" && find . | cpio --quiet -o -H newc -R 0:0 >../initrd)
 
-# The tests write to the second serial port, apart from the kernel's messages. The
-# hardening that is turned off only makes emulation slow.
-timeout --foreground 1200 qemu-system-x86_64 -accel tcg -m 1024 -smp 2 -display none -monitor none -no-reboot -nic none \
-	-serial "file:$work/console" -serial "file:$work/output" \
-	-kernel "$checkout"/.cache/kernel/boot/vmlinuz-* -initrd "$work/initrd" \
-	-append 'console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable mitigations=off init_on_alloc=0 norandmaps' </dev/null || true
+# boot fails if the guest's pulse stops for two minutes. The tests write to the
+# second serial port, apart from the kernel's messages, and the pulse to the third.
+# The hardening that is turned off only makes emulation slow.
+boot() {
+	timeout --foreground 1800 qemu-system-x86_64 -accel tcg -m 1024 -smp 2 -display none -monitor none -no-reboot -nic none \
+		-serial "file:$work/console" -serial "file:$work/output" -serial "file:$work/pulse" \
+		-kernel "$checkout"/.cache/kernel/boot/vmlinuz-* -initrd "$work/initrd" \
+		-append 'console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable mitigations=off init_on_alloc=0 norandmaps' </dev/null &
+	local guest=$!
+	while sleep 1 && kill -0 $guest 2>/dev/null; do
+		if [[ -s $work/pulse ]] && (($(date +%s) - $(stat -c %Y "$work/pulse") > 120)); then
+			kill $guest
+			wait $guest || true
+			return 1
+		fi
+	done
+}
+
+# Now and then the emulated processors stop with no word from the kernel. A test
+# that hangs leaves the pulse going, and so gets no second try.
+if ! boot; then
+	echo "The whole guest froze, so it is booted once more."
+	rm "$work/pulse"
+	boot || true
+fi
 tr -d '\r' <"$work/output"
 if ! grep -q '^guest: passed' "$work/output"; then
 	echo "The guest's console ended with:"
