@@ -24,10 +24,15 @@ func (i *Init) MapIDs(p *plan.Plan) error {
 	if err == nil {
 		err = writeMaps(i.Pid(), maps)
 	}
-	if err != nil {
-		return &NamespaceError{err}
+	if err == nil {
+		return nil
 	}
-	return nil
+	// The maps of an init that has already failed cannot be written, and it knows why.
+	i.Abort()
+	if failure := i.readFailure(); failure != nil {
+		err = failure
+	}
+	return &NamespaceError{err}
 }
 
 // MaySwitchUser reports whether this process can run commands as others.
