@@ -25,6 +25,12 @@ func WithinAny(path string, dirs []string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
 }
 
+// Parent is path.Dir for a clean absolute path, without the cost of cleaning it.
+func Parent(path string) string { return path[:max(strings.LastIndexByte(path, '/'), 1)] }
+
+// Child is path.Join for a clean directory and a name, likewise.
+func Child(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
+
 // SystemDirectories are those that every sandbox sees, read-only.
 var SystemDirectories = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix/store"}
 

@@ -126,7 +126,7 @@ func (c *cache) reader(now int64, frozen bool) *reader {
 func (s *Survey) asCache() *cache {
 	c := &cache{program: ownStamp(), records: make([]record, len(s.files.order))}
 	for i, file := range s.files.order {
-		parent := s.files.records[parentOf(file.name)]
+		parent := s.files.records[hostpath.Parent(file.name)]
 		c.records[i] = record{name: file.name, stamp: file.stamp, how: file.how, value: file.value, recent: file.recent,
 			implied: !file.exists() && parent != nil && parent.used && parent.isDir() && parent.how != ""}
 	}
@@ -151,14 +151,14 @@ func (s *Survey) writeCache() {
 		}
 	}
 	name := s.scope.cacheFile()
-	if len(s.files.order) < cachedRecords && size < cachedBytes || name == "" || os.MkdirAll(parentOf(name), 0o700) != nil {
+	if len(s.files.order) < cachedRecords && size < cachedBytes || name == "" || os.MkdirAll(hostpath.Parent(name), 0o700) != nil {
 		return
 	}
 	if _, err := os.Lstat(name); err != nil {
-		sweep(parentOf(name), cacheLife, maxCaches)
+		sweep(hostpath.Parent(name), cacheLife, maxCaches)
 	}
 	// Not renameio, which would wait for the disk.
-	if file, err := os.CreateTemp(parentOf(name), "new-"); err == nil {
+	if file, err := os.CreateTemp(hostpath.Parent(name), "new-"); err == nil {
 		_, err = file.Write(s.asCache().encode())
 		if file.Close() != nil || err != nil || os.Rename(file.Name(), name) != nil {
 			_ = os.Remove(file.Name())

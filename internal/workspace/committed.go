@@ -26,7 +26,7 @@ func (g *gate) committedPrograms() (findings []Finding) {
 				inner = name // husky's hooks call those beside them
 			}
 			if g.hasForeignEntry(repo, old, inner) || g.hasForeignTip(repo, old, inner) {
-				findings = append(findings, Finding{Path: child(top, inner),
+				findings = append(findings, Finding{Path: hostpath.Child(top, inner),
 					What: "git runs this, and a version that is not yours is now staged or on a branch; review that before you restore, stash, reset or switch to it outside"})
 			}
 		}
@@ -43,7 +43,7 @@ func (g *gate) hasForeignEntry(repo, old *repository, program string) bool {
 		if !hostpath.Within(e.name, program) || old.versionOf(e.name) == e.Version {
 			return false
 		}
-		real, _ := g.after.files.content(child(repo.top, e.name))
+		real, _ := g.after.files.content(hostpath.Child(repo.top, e.name))
 		return !slices.Contains(g.history(repo).versions(real), e.Version) && !g.isUsers(repo, e.name, e.Version)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/gitdata"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // maxPrivateBytes bounds what is read of all of a run's private copies.
@@ -64,7 +65,7 @@ func (r *Run) privateChanges() []privateChange {
 		case c.guard.Kind == Hooks:
 			c.inDirectory(open, func(dir int) {
 				for _, slot := range c.guard.Slots {
-					c.file(dir, slot, child(name, slot))
+					c.file(dir, slot, hostpath.Child(name, slot))
 				}
 			})
 		case c.guard.Kind == Copy && c.guard.IsDir:
@@ -126,7 +127,7 @@ func (c *collector) upper(place, real string, masked bool) {
 		}
 		slices.Sort(names)
 		for _, base := range slices.Compact(names) {
-			name := child(real, base)
+			name := hostpath.Child(real, base)
 			switch file, _ := stampAt(dir, base); {
 			case len(name) >= unix.PathMax/2:
 				c.say(real, "is protected, and what the command put in it lay too deep to hold, so that is gone")
@@ -145,7 +146,7 @@ func (c *collector) deleted(name string) {
 	files := newReader(nil)
 	entries, _ := files.list(name, true)
 	for entry := range entries.all() {
-		c.deleted(child(name, entry))
+		c.deleted(hostpath.Child(name, entry))
 	}
 	if file := files.look(name); file.exists() && !file.isDir() {
 		c.changes = append(c.changes, privateChange{name: name, guard: c.guard})
@@ -178,7 +179,7 @@ func (r *Run) replace(change privateChange, ours content) bool {
 		return false
 	}
 	// Git could not remove the directories that it emptied.
-	for dir := parentOf(change.name); change.next.mode == 0 && len(dir) >= len(change.guard.Path); dir = parentOf(dir) {
+	for dir := hostpath.Parent(change.name); change.next.mode == 0 && len(dir) >= len(change.guard.Path); dir = hostpath.Parent(dir) {
 		_ = inParent(dir, func(parent int, base string) error { return unix.Unlinkat(parent, base, unix.AT_REMOVEDIR) })
 	}
 	return true

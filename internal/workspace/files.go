@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/stage"
 )
 
@@ -149,7 +150,7 @@ func put(name string, c content) error {
 	if c.mode == 0 {
 		return ignoreAbsent(inParent(name, func(dir int, base string) error { return unix.Unlinkat(dir, base, 0) }))
 	}
-	dir, err := makeDirectory(parentOf(name))
+	dir, err := makeDirectory(hostpath.Parent(name))
 	if err != nil {
 		return err
 	}
@@ -190,7 +191,7 @@ func makeDirectory(name string) (int, error) {
 	if !errors.Is(err, unix.ENOENT) {
 		return fd, err
 	}
-	parent, err := makeDirectory(parentOf(name))
+	parent, err := makeDirectory(hostpath.Parent(name))
 	if err != nil {
 		return -1, err
 	}
@@ -222,7 +223,7 @@ func sweep(dir string, life time.Duration, keep int) {
 	slices.SortFunc(infos, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	for i, info := range infos {
 		if i >= keep || time.Since(info.ModTime()) > life {
-			_ = stage.Remove(child(dir, info.Name()))
+			_ = stage.Remove(hostpath.Child(dir, info.Name()))
 		}
 	}
 }

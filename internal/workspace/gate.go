@@ -102,7 +102,7 @@ func (g *gate) verdicts(skip map[string]bool) (found []verdict) {
 	items := maps.Clone(g.after.items)
 	for name, old := range g.before.items {
 		if _, still := items[name]; !still && g.isMissed(name, old) {
-			items[name] = item{old.kind, g.after.repositories[parentOf(name)]}
+			items[name] = item{old.kind, g.after.repositories[hostpath.Parent(name)]}
 		}
 	}
 	first := program
@@ -123,7 +123,7 @@ func (g *gate) verdicts(skip map[string]bool) (found []verdict) {
 
 // isMissed reports a hook or configuration that has gone from a place that has not.
 func (g *gate) isMissed(name string, old item) bool {
-	dir := parentOf(name)
+	dir := hostpath.Parent(name)
 	if old.kind != config && old.kind != program || g.after.files.look(name).exists() || g.after.files.resolve("/", dir).path != dir {
 		return false
 	}
@@ -250,7 +250,7 @@ func (g *gate) isFromHistory(name string, budget *int) bool {
 	}
 	entries, readable := g.after.files.list(name, true)
 	for entry := range entries.all() {
-		if !g.isFromHistory(child(name, entry), budget) {
+		if !g.isFromHistory(hostpath.Child(name, entry), budget) {
 			return false
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"encoding/hex"
 	"path"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // linksBelow adds the symbolic links in a git directory. Git writes its logs and
@@ -11,7 +13,7 @@ import (
 func (s *Survey) linksBelow(dir string, isTop bool) {
 	entries := s.list(dir, true)
 	for name := range entries.links() {
-		s.add(child(dir, name), redirect, nil)
+		s.add(hostpath.Child(dir, name), redirect, nil)
 	}
 	for name, isDir := range entries.all() {
 		switch {
@@ -19,7 +21,7 @@ func (s *Survey) linksBelow(dir string, isTop bool) {
 		case isTop && name == "objects": // git names an object by its content, and renames it into place
 		case isTop && (name == "lfs" || name == "annex" || name == "hooks" || name == "modules" || name == "worktrees"):
 		default:
-			s.linksBelow(child(dir, name), false)
+			s.linksBelow(hostpath.Child(dir, name), false)
 		}
 	}
 }
@@ -28,7 +30,7 @@ func (s *Survey) linksBelow(dir string, isTop bool) {
 // goes on below what only looks like a git directory.
 func (s *Survey) nestedGitDirs(parent string) {
 	for name, isDir := range s.list(parent, true).all() {
-		dir := child(parent, name)
+		dir := hostpath.Child(parent, name)
 		if !isDir {
 			if to := s.files.resolve(parent, name); len(to.links) > 0 {
 				s.addLinks(to, redirect)
@@ -39,7 +41,7 @@ func (s *Survey) nestedGitDirs(parent string) {
 		if entries.has("config") || entries.has("commondir") || entries.has("hooks") || entries.has("HEAD") {
 			s.gitDir(dir)
 		}
-		isWorktree := entries.has("commondir") && path.Base(parent) == "worktrees" && s.isSound(parentOf(parent))
+		isWorktree := entries.has("commondir") && path.Base(parent) == "worktrees" && s.isSound(hostpath.Parent(parent))
 		if !isWorktree && !s.isSound(dir) {
 			s.nestedGitDirs(dir)
 		}
@@ -53,7 +55,7 @@ func (s *Survey) isSound(dir string) bool {
 		return false
 	}
 	for _, name := range []string{"objects", "refs"} {
-		if file := s.files.look(child(dir, name)); !file.isDir() || file.mode&0o100 == 0 {
+		if file := s.files.look(hostpath.Child(dir, name)); !file.isDir() || file.mode&0o100 == 0 {
 			return false
 		}
 	}

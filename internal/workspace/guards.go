@@ -66,7 +66,7 @@ func (s *Survey) pinLinks(to route) { s.Pins = append(s.Pins, to.links...) }
 
 // guardOver returns the outermost guard at or above a path, within its grant.
 func (s *Survey) guardOver(name string) (outermost *Guard) {
-	for grant, _ := s.scope.grantOf(name); len(s.guarded) > 0; name = parentOf(name) {
+	for grant, _ := s.scope.grantOf(name); len(s.guarded) > 0; name = hostpath.Parent(name) {
 		if guard := s.guarded[name]; guard != nil {
 			outermost = guard
 		}
@@ -129,7 +129,7 @@ func (s *Survey) isTracked(name string) bool {
 // repositoryOf returns the innermost work tree around a path, and its repository.
 func (s *Survey) repositoryOf(name string) (repo *repository, top string) {
 	for top = name; top != "/" && !strings.HasSuffix(top, "/.git"); {
-		if top = parentOf(top); s.workTrees[top] != nil {
+		if top = hostpath.Parent(top); s.workTrees[top] != nil {
 			return s.workTrees[top], top
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/gitdata"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/protected"
 )
 
@@ -50,7 +51,7 @@ func (s *Survey) mayAdd(setting gitdata.Setting, repo *repository) bool {
 		// Git would write tracked files wherever this leads.
 		to := s.files.resolve(repo.dir, setting.Value)
 		return !to.lost && len(to.links) == 0 && s.scope.writable(to.path) && !strings.Contains(to.path+"/", "/.git/") &&
-			protected.Top(relative(to.path, s.scope.rootOf(to.path))) == "" && s.followGitFile(child(to.path, ".git")).path == repo.dir
+			protected.Top(relative(to.path, s.scope.rootOf(to.path))) == "" && s.followGitFile(hostpath.Child(to.path, ".git")).path == repo.dir
 	}
 	return isInert(setting) || isLFSSetting(setting)
 }
@@ -66,7 +67,7 @@ func (s *Survey) isPlainURL(url string, repo *repository) bool {
 		if strings.ContainsAny(name, "%~[") {
 			return false
 		}
-		return !slices.ContainsFunc([]string{repo.dir, parentOf(repo.dir), cmp.Or(repo.top, repo.dir)}, func(dir string) bool {
+		return !slices.ContainsFunc([]string{repo.dir, hostpath.Parent(repo.dir), cmp.Or(repo.top, repo.dir)}, func(dir string) bool {
 			to := s.files.resolve(dir, name)
 			// What lies elsewhere is not surveyed, and may be a cache or another sandbox's work.
 			isRemotesName := !strings.Contains(name, "/") && name != ".." && len(to.links) == 0
@@ -172,12 +173,12 @@ func isPlainOperation(name, text string) bool {
 // covers, or a commondir that leads to the one that holds it.
 func (s *Survey) isPlainRedirect(name string) bool {
 	text, readable := s.files.text(name)
-	switch dir := parentOf(name); {
+	switch dir := hostpath.Parent(name); {
 	case !readable || !s.files.look(name).isRegular():
 		return false
 	case path.Base(name) == "commondir":
 		to := s.followText(dir, text)
-		return !to.lost && len(to.links) == 0 && child(to.path, "worktrees") == parentOf(dir)
+		return !to.lost && len(to.links) == 0 && hostpath.Child(to.path, "worktrees") == hostpath.Parent(dir)
 	}
 	to := s.followGitFile(name)
 	return path.Base(name) == ".git" && !to.lost && s.scope.writable(to.path) && s.repositories[to.path] != nil

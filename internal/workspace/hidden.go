@@ -30,7 +30,7 @@ func (s *Survey) hiddenEntries() map[*repository][]string {
 	hidden := map[*repository][]string{}
 	for _, repo := range s.repositories {
 		for i := 0; i < len(repo.entries) && len(s.scope.Hidden) > 0; i++ {
-			name := child(repo.top, repo.entries[i].name)
+			name := hostpath.Child(repo.top, repo.entries[i].name)
 			if grant, _ := s.scope.grantOf(name); slices.Contains(s.scope.Hidden, grant) && s.scope.writable(repo.dir+"/index") {
 				hidden[repo] = append(hidden[repo], repo.entries[i].name)
 			}
@@ -67,14 +67,14 @@ func (s *Survey) markHidden(staged *stage.Stage, say func(name, what string)) (m
 					return err
 				}
 				list := content{index.mode, hiddenHeader + strings.Join(append(readHiddenList(dir), m.names...), "\x00")}
-				if err := put(child(dir, protected.HiddenList), list); err != nil {
+				if err := put(hostpath.Child(dir, protected.HiddenList), list); err != nil {
 					return err
 				}
 				return put(dir+"/index", index)
 			})
 		}
 		if marks = append(marks, m); err != nil {
-			say(child(repo.top, names[0]), "is hidden, and git could not be told so ("+err.Error()+"); check that no commit deleted it")
+			say(hostpath.Child(repo.top, names[0]), "is hidden, and git could not be told so ("+err.Error()+"); check that no commit deleted it")
 		}
 	}
 	return marks
@@ -107,7 +107,7 @@ func (s *Survey) unmarkHidden(staged *stage.Stage, marks []mark, say func(name, 
 			if err = ignoreAbsent(err); err != nil {
 				return err
 			}
-			return put(child(dir, protected.HiddenList), content{})
+			return put(hostpath.Child(dir, protected.HiddenList), content{})
 		}
 		if err := ignoreAbsent(withLock(dir+"/index", unmark)); err != nil {
 			say(m.repo.dir+"/index", "still marks the hidden paths skip-worktree ("+err.Error()+"); the next run clears that")
@@ -119,7 +119,7 @@ func (s *Survey) unmarkHidden(staged *stage.Stage, marks []mark, say func(name, 
 const hiddenHeader = "spawnguard hidden 1\n"
 
 func readHiddenList(dir string) []string {
-	text, _ := newReader(nil).text(child(dir, protected.HiddenList))
+	text, _ := newReader(nil).text(hostpath.Child(dir, protected.HiddenList))
 	if names, known := strings.CutPrefix(text, hiddenHeader); known {
 		return strings.Split(names, "\x00")
 	}
@@ -137,10 +137,10 @@ func rewriteIndex(dir string, repo *repository, edit func(*gitdata.Entry)) (cont
 
 func sharedIndex(dir string, repo *repository) func(name string) []byte {
 	return func(name string) []byte {
-		if !hostpath.Present(child(dir, name)) {
+		if !hostpath.Present(hostpath.Child(dir, name)) {
 			dir = repo.dir
 		}
-		data, _, _ := readWhole(child(dir, name))
+		data, _, _ := readWhole(hostpath.Child(dir, name))
 		return data
 	}
 }

@@ -64,8 +64,8 @@ func (r *Run) writeHeld(batch []verdict) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	sweep(parentOf(dir), heldLife, maxHeld-1)
-	fresh, err := os.MkdirTemp(parentOf(dir), "new-")
+	sweep(hostpath.Parent(dir), heldLife, maxHeld-1)
+	fresh, err := os.MkdirTemp(hostpath.Parent(dir), "new-")
 	if err != nil {
 		return "", err
 	}
@@ -84,7 +84,7 @@ func (r *Run) describe(batch []verdict) (findings []Finding) {
 		if guard := r.before.guardOver(v.name); guard != nil {
 			return guard.Path
 		}
-		return parentOf(v.name)
+		return hostpath.Parent(v.name)
 	}
 	sizes := map[string]int{}
 	for _, v := range batch {
@@ -118,12 +118,12 @@ func HeldStages() (dirs []string) {
 		sweep(held, heldLife, maxHeld)
 		entries, _ := os.ReadDir(held)
 		for _, entry := range entries {
-			dirs = append(dirs, child(held, entry.Name()))
+			dirs = append(dirs, hostpath.Child(held, entry.Name()))
 		}
 	}
 	return dirs
 }
 
 func isHeldStage(dir string) bool {
-	return path.Base(parentOf(dir)) == "held" && slices.Contains(hostpath.Reals(HeldStages()), dir)
+	return path.Base(hostpath.Parent(dir)) == "held" && slices.Contains(hostpath.Reals(HeldStages()), dir)
 }

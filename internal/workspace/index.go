@@ -21,7 +21,6 @@ import (
 type indexEntry struct {
 	name string
 	gitdata.Version
-	skipped bool
 }
 
 // checkout surveys a work tree: what its repository runs there, and from its
@@ -47,8 +46,8 @@ func (s *Survey) checkout(repo *repository, top string) {
 	}
 	for _, e := range entries {
 		if name := protected.Top(e.name); name != "" {
-			if to := s.files.resolve(top, parentOf("/" + name)[1:]); !to.lost {
-				name = child(to.path, name[strings.LastIndexByte(name, '/')+1:])
+			if to := s.files.resolve(top, hostpath.Parent("/" + name)[1:]); !to.lost {
+				name = hostpath.Child(to.path, name[strings.LastIndexByte(name, '/')+1:])
 				if _, known := s.named[name]; !known {
 					s.named[name] = false
 				}
@@ -61,7 +60,7 @@ func (s *Survey) checkout(repo *repository, top string) {
 		case to.lost || !s.files.look(to.path).isDir() || !s.reaches(to.path):
 		case e.Mode == gitdata.ModeTree: // a sparse index does not say what is below
 			s.enqueue(place{to.path, 0})
-		case s.files.look(child(to.path, ".git")).exists():
+		case s.files.look(hostpath.Child(to.path, ".git")).exists():
 			s.workTree(to.path)
 		}
 	}
@@ -90,7 +89,6 @@ func (s *Survey) readIndex(repo *repository, wanted []string) (entries []indexEn
 			if e.Mode&0o170000 != unix.S_IFREG && e.Mode != gitdata.ModeLink || isWanted(e.Name, wanted) {
 				out = strconv.AppendUint(out, uint64(canonicalMode(e.Mode)), 8)
 				out = hex.AppendEncode(append(out, ' '), e.ID)
-				out = strconv.AppendBool(append(out, ' '), e.SkipWorktree)
 				out = append(append(append(out, ' '), e.Name...), 0)
 			}
 		}, func() { file.recent = true })
@@ -102,9 +100,9 @@ func (s *Survey) readIndex(repo *repository, wanted []string) (entries []indexEn
 	for answer != "" {
 		var line string
 		line, answer, _ = strings.Cut(answer, "\x00")
-		if fields := strings.SplitN(line, " ", 4); len(fields) == 4 {
+		if fields := strings.SplitN(line, " ", 3); len(fields) == 3 {
 			mode, _ := strconv.ParseUint(fields[0], 8, 32)
-			entries = append(entries, indexEntry{fields[3], gitdata.Version{Mode: uint32(mode), ID: fields[1]}, fields[2] == "true"})
+			entries = append(entries, indexEntry{fields[2], gitdata.Version{Mode: uint32(mode), ID: fields[1]}})
 		}
 	}
 	return entries
@@ -157,7 +155,7 @@ func (r *reader) scanIndex(fd int, repo *repository, found func(*gitdata.Entry),
 	}
 	return gitdata.ReadIndex(data, repo.idSize, func(name string) []byte {
 		split()
-		shared, err := openBelow(unix.AT_FDCWD, r.staged.place(child(repo.dir, name)), unix.O_RDONLY)
+		shared, err := openBelow(unix.AT_FDCWD, r.staged.place(hostpath.Child(repo.dir, name)), unix.O_RDONLY)
 		if err != nil {
 			return nil
 		}

@@ -69,7 +69,7 @@ func (l *ledger) add(by string, ids ...string) {
 	text := lines.String()
 	if now, _ := stampAt(fd, ""); now.size == 0 {
 		text = ledgerHeader + text
-		defer sweep(parentOf(l.file), ledgerLife, maxLedgers)
+		defer sweep(hostpath.Parent(l.file), ledgerLife, maxLedgers)
 	}
 	_, _ = unix.Write(fd, []byte(text))
 }

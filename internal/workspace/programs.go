@@ -126,18 +126,17 @@ func (s *Survey) remote(dir, url string) {
 		if s.addLinks(to, redirect); to.lost || !s.scope.writable(to.path) {
 			continue
 		}
-		switch entries := s.list(to.path, false); {
-		case s.files.look(to.path).isRegular():
+		if s.files.look(to.path).isRegular() {
 			if text, _ := s.files.text(to.path); strings.HasPrefix(text, "gitdir: ") {
 				s.add(to.path, program, nil)
 			}
-		case entries.has("HEAD"):
+		}
+		entries := s.list(to.path, false)
+		if entries.has("HEAD") {
 			s.gitDir(to.path)
-			fallthrough
-		case entries.has(".git"):
-			if entries.has(".git") {
-				s.workTree(to.path)
-			}
+		}
+		if entries.has(".git") {
+			s.workTree(to.path)
 		}
 	}
 }
@@ -200,7 +199,7 @@ func (s *Survey) programsIn(dir, top string) {
 		if top != "" && strings.HasSuffix(name, ".sample") && !isDir {
 			continue
 		}
-		switch name = child(dir, name); {
+		switch name = hostpath.Child(dir, name); {
 		case top != "" && s.scope.lifted(name, top):
 		case isDir && writable:
 			s.programsIn(name, top)

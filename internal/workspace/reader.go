@@ -141,7 +141,7 @@ func (r *reader) stat(name string) stamp {
 			return err
 		})
 	}
-	if errors.Is(err, unix.EACCES) && r.unlock != nil && r.unlock(parentOf(name)) {
+	if errors.Is(err, unix.EACCES) && r.unlock != nil && r.unlock(hostpath.Parent(name)) {
 		s, _ = stampAt(unix.AT_FDCWD, place)
 	}
 	return s
@@ -295,10 +295,10 @@ func (r *reader) resolve(dir, name string) (to route) {
 		case "", ".":
 			continue
 		case "..":
-			to.path = parentOf(to.path)
+			to.path = hostpath.Parent(to.path)
 			continue
 		}
-		next := child(to.path, part)
+		next := hostpath.Child(to.path, part)
 		if to.lost = next == "/proc" || len(to.links) > hostpath.MaxLinks; to.lost {
 			return to
 		}

@@ -4,6 +4,8 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // readRefs reads HEAD, the branches and the remotes' branches. Only these vouch
@@ -19,7 +21,7 @@ func (s *Survey) readRefs(repo *repository) {
 		}
 		for entry := range s.list(name, true).all() {
 			if !strings.HasSuffix(entry, ".lock") {
-				read(child(name, entry))
+				read(hostpath.Child(name, entry))
 			}
 		}
 	}

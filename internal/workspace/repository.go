@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/gitdata"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/protected"
 )
 
@@ -72,7 +73,7 @@ func (s *Survey) workTree(top string) *repository {
 		return repo
 	}
 	s.workTrees[top] = nil
-	dir := child(top, ".git")
+	dir := hostpath.Child(top, ".git")
 	if file := s.files.look(dir); !file.isDir() {
 		// Git removes and rewrites those of worktrees and submodules, so only the
 		// one at the top of a grant has a wall.
@@ -93,7 +94,7 @@ func (s *Survey) workTree(top string) *repository {
 }
 
 func (s *Survey) followGitFile(name string) route {
-	to := s.files.resolve(parentOf(name), path.Base(name))
+	to := s.files.resolve(hostpath.Parent(name), path.Base(name))
 	if !s.files.look(to.path).isRegular() {
 		return to
 	}
@@ -102,7 +103,7 @@ func (s *Survey) followGitFile(name string) route {
 	}
 	text, _ := s.files.text(to.path)
 	target, isGitFile := strings.CutPrefix(text, "gitdir: ")
-	dir := s.followText(parentOf(name), target)
+	dir := s.followText(hostpath.Parent(name), target)
 	dir.links, dir.lost = append(to.links, dir.links...), dir.lost || to.lost || !isGitFile
 	return dir
 }
@@ -209,7 +210,7 @@ func (s *Survey) linkedWorktree(repo *repository) {
 	}
 	text, _ = s.files.text(repo.dir + "/gitdir")
 	back := s.followText(repo.dir, text)
-	if top := parentOf(back.path); repo.mounted && (!s.scope.writable(top) || s.scope.Access[top]) && s.files.look(back.path).exists() {
+	if top := hostpath.Parent(back.path); repo.mounted && (!s.scope.writable(top) || s.scope.Access[top]) && s.files.look(back.path).exists() {
 		repo.walled = true
 		s.guard(name, Wall)
 	}
@@ -217,7 +218,7 @@ func (s *Survey) linkedWorktree(repo *repository) {
 		return
 	}
 	if s.scope.writable(back.path) {
-		s.workTree(parentOf(back.path))
+		s.workTree(hostpath.Parent(back.path))
 	} else if s.scope.writable(repo.dir) {
 		stub := "gitdir: " + repo.dir + "\n"
 		s.Stubs = append(s.Stubs, Stub{back.path, stub})
@@ -257,7 +258,7 @@ func (s *Survey) configuration(repo *repository, base string) {
 
 // checkoutAt surveys a work tree that a git directory names.
 func (s *Survey) checkoutAt(repo *repository, top string) {
-	if s.files.look(child(top, ".git")).exists() {
+	if s.files.look(hostpath.Child(top, ".git")).exists() {
 		s.workTree(top)
 	}
 	if _, known := s.workTrees[top]; !known {

@@ -107,7 +107,7 @@ func (r *Review) scope() *Scope {
 	dirs, files := r.Roots()
 	for _, root := range slices.Concat(dirs, files) {
 		// A root that is itself protected was opened by being named.
-		if scope.Access[root] = true; protected.Within(child(root, "entry")) {
+		if scope.Access[root] = true; protected.Within(hostpath.Child(root, "entry")) {
 			scope.Named = append(scope.Named, root)
 		}
 	}
@@ -209,7 +209,7 @@ func (r *Review) isProtectedByName(change stage.Change) bool {
 		return false // it goes with what it holds
 	case isItem && protected.Top(judged) == "":
 		return false // it was judged as that
-	case protected.Top(judged) == "" && guard == nil && (change.Kind == stage.Deleted || path.Base(parentOf(name)) == "hooks" && strings.HasSuffix(name, ".sample")):
+	case protected.Top(judged) == "" && guard == nil && (change.Kind == stage.Deleted || path.Base(hostpath.Parent(name)) == "hooks" && strings.HasSuffix(name, ".sample")):
 		return false // of a repository that goes or comes whole
 	}
 	base, _ := newReader(nil).content(name)
@@ -255,7 +255,7 @@ func (r *Review) bindRepositories(all []stage.Change) {
 		}
 	}
 	for _, change := range all {
-		if repo := r.after.repositories[parentOf(change.Path)]; repo != nil && path.Base(change.Path) == "index" && repo.top != "" && chosen[change.Path] {
+		if repo := r.after.repositories[hostpath.Parent(change.Path)]; repo != nil && path.Base(change.Path) == "index" && repo.top != "" && chosen[change.Path] {
 			dir := outermost(change.Path)
 			groups[dir] = append(groups[dir], changedEntries(repo, change.Staged)...)
 		}
@@ -269,11 +269,11 @@ func (r *Review) bindRepositories(all []stage.Change) {
 // rewrites on either side.
 func (r *Review) reconcileIndexes() {
 	for _, change := range r.Changes() {
-		repo := r.before.repositories[parentOf(change.Path)]
+		repo := r.before.repositories[hostpath.Parent(change.Path)]
 		if repo == nil || path.Base(change.Path) != "index" || change.Kind != stage.Changed {
 			continue
 		}
-		real, staged := indexDigest(repo.dir, repo), indexDigest(parentOf(change.Staged), repo)
+		real, staged := indexDigest(repo.dir, repo), indexDigest(hostpath.Parent(change.Staged), repo)
 		switch began := cmp.Or(r.Remembered(change.Path), "unknown"); {
 		case staged != "" && (staged == real || staged == began):
 			r.Discard(change.Path)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // A Finding is something about the workspace that the user must hear.
@@ -145,7 +147,7 @@ func (r *Run) look() {
 func (r *Run) unlock(name string) bool {
 	fd, err := openBelow(unix.AT_FDCWD, name, unix.O_PATH)
 	if err != nil {
-		return errors.Is(err, unix.EACCES) && name != "/" && r.unlock(parentOf(name))
+		return errors.Is(err, unix.EACCES) && name != "/" && r.unlock(hostpath.Parent(name))
 	}
 	defer closeAll(fd)
 	file, _ := stampAt(fd, "")

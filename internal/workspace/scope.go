@@ -35,7 +35,7 @@ func (s *Scope) grantOf(name string) (grant string, writable bool) {
 		if writable, listed := s.Access[name]; listed || name == "/" {
 			return name, writable
 		}
-		name = parentOf(name)
+		name = hostpath.Parent(name)
 	}
 }
 
@@ -48,7 +48,7 @@ func (s *Scope) writable(name string) bool {
 func (s *Scope) rootOf(name string) string {
 	root, _ := s.grantOf(name)
 	if root == name {
-		return parentOf(name)
+		return hostpath.Parent(name)
 	}
 	return root
 }
@@ -84,11 +84,6 @@ func ownsSpareStateDir() bool {
 	s, _ := stampAt(unix.AT_FDCWD, spareStateDir())
 	return s.isDir() && int(s.uid) == os.Geteuid() && s.mode&0o077 == 0
 }
-
-// parentOf is path.Dir for a clean absolute path.
-func parentOf(name string) string { return name[:max(strings.LastIndexByte(name, '/'), 1)] }
-
-func child(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
 
 // relative returns name as seen from dir, or "" unless it lies below that.
 func relative(name, dir string) string {

@@ -23,7 +23,7 @@ const (
 // settle notes a decision by one who has known a file since a time.
 func settle(name string, c content, since int64) {
 	if file, err := statePath("settled", hostpath.Digest(name)); err == nil {
-		sweep(parentOf(file), heldLife, maxSettled)
+		sweep(hostpath.Parent(file), heldLife, maxSettled)
 		_ = renameio.WriteFile(file, fmt.Appendf(nil, settledHeader+"%s", time.Now().UnixNano(), since, c.mode, c.text), 0o600)
 	}
 }

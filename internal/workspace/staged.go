@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/stage"
 )
 
@@ -20,7 +21,7 @@ func newStagedTree(changes []stage.Change) *stagedTree {
 	for _, change := range changes {
 		if change.Obstacle == nil && change.Kind != stage.ModeChanged {
 			t.changes[change.Path] = change
-			t.children[parentOf(change.Path)] = append(t.children[parentOf(change.Path)], change)
+			t.children[hostpath.Parent(change.Path)] = append(t.children[hostpath.Parent(change.Path)], change)
 		}
 	}
 	return t
@@ -28,7 +29,7 @@ func newStagedTree(changes []stage.Change) *stagedTree {
 
 // place returns where to read a path.
 func (t *stagedTree) place(name string) string {
-	for dir := name; t != nil && dir != "/"; dir = parentOf(dir) {
+	for dir := name; t != nil && dir != "/"; dir = hostpath.Parent(dir) {
 		if change, changed := t.changes[dir]; changed && dir == name && change.Staged != "" {
 			return change.Staged
 		} else if changed {
@@ -57,7 +58,7 @@ func (t *stagedTree) list(dir string, fd int, found func(name []byte, kind byte)
 		return nil
 	}
 	return readDirectory(fd, func(name []byte, kind byte) {
-		if _, changed := t.changes[child(dir, string(name))]; !changed {
+		if _, changed := t.changes[hostpath.Child(dir, string(name))]; !changed {
 			found(name, kind)
 		}
 	})

@@ -73,12 +73,12 @@ func changedEntries(repo *repository, staged string) (names []string) {
 	_ = readEntries(repo.dir, repo, func(e *gitdata.Entry) { real[string(e.Name)] = string(meaning(nil, e)) })
 	_ = readEntries(path.Dir(staged), repo, func(e *gitdata.Entry) {
 		if real[string(e.Name)] != string(meaning(nil, e)) {
-			names = append(names, child(repo.top, string(e.Name)))
+			names = append(names, hostpath.Child(repo.top, string(e.Name)))
 		}
 		delete(real, string(e.Name))
 	})
 	for name := range real {
-		names = append(names, child(repo.top, name))
+		names = append(names, hostpath.Child(repo.top, name))
 	}
 	return names
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/spawnguard/spawnguard/internal/gitdata"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/protected"
 )
 
@@ -93,8 +94,8 @@ func take(scope *Scope, files *reader, previous *Survey) *Survey {
 	s.readUserSettings()
 	// A repository around a writable path may run what is in it.
 	for _, start := range slices.Concat(scope.Roots, scope.Files, scope.Hidden) {
-		for dir := start; dir != "/"; dir = parentOf(dir) {
-			if s.files.look(child(dir, ".git")).exists() {
+		for dir := start; dir != "/"; dir = hostpath.Parent(dir) {
+			if s.files.look(hostpath.Child(dir, ".git")).exists() {
 				s.workTree(dir)
 			}
 		}
@@ -118,7 +119,7 @@ func take(scope *Scope, files *reader, previous *Survey) *Survey {
 // by taking a gitlink out of the index.
 func (s *Survey) revisit() {
 	for _, top := range slices.Sorted(maps.Keys(s.previous.workTrees)) {
-		if s.files.resolve("/", top).path == top && s.files.look(child(top, ".git")).exists() {
+		if s.files.resolve("/", top).path == top && s.files.look(hostpath.Child(top, ".git")).exists() {
 			s.workTree(top)
 		}
 	}
@@ -178,23 +179,23 @@ func (s *Survey) directory(at place) {
 		case name == ".git":
 			// With a HEAD, and .git spoiled, the work tree itself would become the repository.
 			if repo := s.workTree(at.dir); !entries.has("HEAD") && (repo == nil || repo.mounted) {
-				s.Redirects = append(s.Redirects, child(at.dir, "HEAD"))
+				s.Redirects = append(s.Redirects, hostpath.Child(at.dir, "HEAD"))
 			}
 		case protected.Name(name) || isConfig && protected.InConfig(name):
-			s.named[child(at.dir, name)] = true
-			if isDir && s.previous != nil && s.previous.guardOver(child(at.dir, name)) == nil {
-				s.enqueue(place{child(at.dir, name), at.depth + 1}) // it may hold a repository
+			s.named[hostpath.Child(at.dir, name)] = true
+			if isDir && s.previous != nil && s.previous.guardOver(hostpath.Child(at.dir, name)) == nil {
+				s.enqueue(place{hostpath.Child(at.dir, name), at.depth + 1}) // it may hold a repository
 			}
 		case !isDir:
 		case s.previous != nil:
 			if old == nil {
 				old = s.previous.entriesOf(at.dir)
 			}
-			if dir := child(at.dir, name); s.previous.searched[dir] || !old[name] || s.isNew(dir, at) {
+			if dir := hostpath.Child(at.dir, name); s.previous.searched[dir] || !old[name] || s.isNew(dir, at) {
 				s.enqueue(place{dir, at.depth + 1})
 			}
 		case name != "node_modules" && len(s.queue) <= SearchDirectories:
-			s.enqueue(place{child(at.dir, name), at.depth + 1})
+			s.enqueue(place{hostpath.Child(at.dir, name), at.depth + 1})
 		}
 	}
 }
@@ -243,7 +244,7 @@ func (s *Survey) guardNamed() {
 			s.Unmounted = cmp.Or(s.Unmounted, name)
 			s.program(s.files.resolve("/", name), false)
 		default:
-			to := s.files.resolve(parentOf(name), path.Base(name))
+			to := s.files.resolve(hostpath.Parent(name), path.Base(name))
 			s.pinLinks(to)
 			if s.files.look(to.path).exists() && !to.lost && !s.scope.lifted(to.path, to.path) {
 				s.guard(to.path, Copy)
@@ -255,7 +256,7 @@ func (s *Survey) guardNamed() {
 // Directories returns those whose entries decided the survey.
 func (s *Survey) Directories() (dirs []string) {
 	for _, file := range s.files.order {
-		if dirs = append(dirs, parentOf(file.name)); file.isDir() && file.how != "" {
+		if dirs = append(dirs, hostpath.Parent(file.name)); file.isDir() && file.how != "" {
 			dirs = append(dirs, file.name)
 		}
 	}

@@ -41,7 +41,7 @@ func (v *View) nodesAt(file resolved) (nodes []string, err error) {
 		entries, _ := v.files.list(file.path)
 		for _, entry := range entries {
 			if entry.Type()&os.ModeDevice != 0 {
-				nodes = append(nodes, child(file.path, entry.Name()))
+				nodes = append(nodes, hostpath.Child(file.path, entry.Name()))
 			}
 		}
 	}
@@ -73,7 +73,7 @@ func (v *View) offerDescription(node string) {
 	v.offer(byNumber)
 	v.offer(own.path + "/device")
 	if class, err := v.files.resolve(own.path + "/subsystem"); err == nil {
-		v.offer(child(class.path, path.Base(own.path)))
+		v.offer(hostpath.Child(class.path, path.Base(own.path)))
 	}
 }
 

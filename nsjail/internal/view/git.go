@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/gitdata"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 const maxGitConfigBytes = 1 << 20
@@ -28,7 +29,7 @@ func (v *View) addGitDirectories() {
 // written that, so it counts only if the directory lies out of the command's
 // reach and names this work tree in return.
 func (v *View) confirmedGitDirectory(workTree string) (resolved, bool) {
-	gitFile := child(workTree, ".git")
+	gitFile := hostpath.Child(workTree, ".git")
 	dir, err := v.files.followGitFile(gitFile)
 	if err != nil || v.At(dir.path).Access == Writable || v.tooBroad(dir.path) {
 		return resolved{}, false
@@ -37,8 +38,8 @@ func (v *View) confirmedGitDirectory(workTree string) (resolved, bool) {
 		file, err := v.files.resolveIn(dir.path, name)
 		return err == nil && file.path == want
 	}
-	if worktrees := parentOf(dir.path); path.Base(worktrees) == "worktrees" && leadsTo(v.files.firstLine(dir.path+"/gitdir"), gitFile) {
-		dir.path = parentOf(worktrees)
+	if worktrees := hostpath.Parent(dir.path); path.Base(worktrees) == "worktrees" && leadsTo(v.files.firstLine(dir.path+"/gitdir"), gitFile) {
+		dir.path = hostpath.Parent(worktrees)
 		return dir, v.isRepositoryStore(dir.path)
 	}
 	settings, _ := gitdata.ParseConfig(v.files.head(dir.path+"/config", maxGitConfigBytes))
@@ -66,7 +67,7 @@ func (r *resolver) followGitFile(name string) (resolved, error) {
 	if !isGitFile {
 		dir = ""
 	}
-	return r.resolveIn(parentOf(name), dir)
+	return r.resolveIn(hostpath.Parent(name), dir)
 }
 
 func (r *resolver) firstLine(name string) string {

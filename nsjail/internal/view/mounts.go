@@ -130,12 +130,12 @@ func (v *View) pins(placed []placement) map[string][]string {
 	for _, p := range placed {
 		mounted[p.Path] = p.Grant
 		if p.tightens() {
-			starts = append(starts, parentOf(p.Path))
+			starts = append(starts, hostpath.Parent(p.Path))
 		}
 	}
 	pins := map[string][]string{}
 	for _, name := range starts {
-		for in := nearest(mounted, name); in.Access == Writable && name != in.Path; name = parentOf(name) {
+		for in := nearest(mounted, name); in.Access == Writable && name != in.Path; name = hostpath.Parent(name) {
 			pins[in.Path] = append(pins[in.Path], name)
 		}
 	}

@@ -64,7 +64,7 @@ func (v *View) protectAbsent(file resolved, origin Origin) {
 		file.missing, _, _ = strings.Cut(file.missing, "/")
 	}
 	if unix.Access(file.path, unix.W_OK) == nil {
-		file.path = child(file.path, file.missing)
+		file.path = hostpath.Child(file.path, file.missing)
 		v.Vacant = append(v.Vacant, file.path)
 	} else if int(file.uid) != os.Geteuid() {
 		v.pinned = append(v.pinned, file.path)

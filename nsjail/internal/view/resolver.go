@@ -83,9 +83,9 @@ func (r *resolver) resolveIn(dir, name string) (resolved, error) {
 		if !file.isDir() {
 			return file, unix.ENOTDIR
 		}
-		next := child(file.path, part)
+		next := hostpath.Child(file.path, part)
 		if part == ".." {
-			next = parentOf(file.path)
+			next = hostpath.Parent(file.path)
 		}
 		switch e := r.lstat(next); {
 		case e.err != nil:

@@ -111,7 +111,7 @@ func appendAround(rules []plan.Rule, rule plan.Rule, holes []string) []plan.Rule
 	entries, _ := os.ReadDir(rule.Path) // what cannot be listed is not allowed
 	for _, entry := range entries {
 		if entry.Type()&os.ModeSymlink == 0 {
-			rules = appendAround(rules, plan.Rule{Path: child(rule.Path, entry.Name()), Access: rule.Access}, holes)
+			rules = appendAround(rules, plan.Rule{Path: hostpath.Child(rule.Path, entry.Name()), Access: rule.Access}, holes)
 		}
 	}
 	return rules

@@ -90,7 +90,7 @@ func (v *View) hideSecret(file resolved) {
 func (v *View) hideUnreadable(dir string) {
 	entries, _ := v.files.list(dir)
 	for _, listed := range entries {
-		name := child(dir, listed.Name())
+		name := hostpath.Child(dir, listed.Name())
 		if listed.Type()&os.ModeSymlink != 0 || v.grants[name] != nil {
 			continue
 		}

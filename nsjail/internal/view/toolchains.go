@@ -27,8 +27,8 @@ func (v *View) addToolchains(request *Request) {
 	if err != nil || !program.isRegular() || program.mode&0o111 == 0 || v.steeredBy(program) != "" {
 		return
 	}
-	if len(program.links) > 0 && path.Base(parentOf(program.path)) == "bin" {
-		v.offerProgramDirectory(parentOf(program.path)) // as pipx links its tools
+	if len(program.links) > 0 && path.Base(hostpath.Parent(program.path)) == "bin" {
+		v.offerProgramDirectory(hostpath.Parent(program.path)) // as pipx links its tools
 	}
 	v.offerResolved(program, ReadOnly)
 }
@@ -38,7 +38,7 @@ func (v *View) offerProgramDirectory(name string) {
 	if err != nil || !dir.isDir() || v.steeredBy(dir) != "" || v.tooBroad(dir.path) {
 		return
 	}
-	prefix := parentOf(dir.path)
+	prefix := hostpath.Parent(dir.path)
 	skipPrefix := path.Base(dir.path) != "bin" || v.tooBroad(prefix) || v.At(prefix).Access.shared() || v.At(dir.path).Access == Writable
 	v.offerResolved(dir, ReadOnly)
 	switch {
@@ -49,7 +49,7 @@ func (v *View) offerProgramDirectory(name string) {
 		for _, sibling := range besideBin {
 			// ~/.local/share holds keyrings and browser profiles.
 			if sibling != "share" || path.Base(prefix) != ".local" {
-				v.offer(child(prefix, sibling))
+				v.offer(hostpath.Child(prefix, sibling))
 			}
 		}
 	}

@@ -152,14 +152,9 @@ func nearest(grants map[string]*Grant, name string) *Grant {
 		if name == "/" {
 			return &nothing
 		}
-		name = parentOf(name)
+		name = hostpath.Parent(name)
 	}
 }
-
-// parentOf is path.Dir for a clean absolute path.
-func parentOf(name string) string { return name[:max(strings.LastIndexByte(name, '/'), 1)] }
-
-func child(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
 
 // sorted returns the grants, each after those that enclose it.
 func (v *View) sorted() []*Grant {

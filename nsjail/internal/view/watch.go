@@ -7,6 +7,8 @@ import (
 	"path"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // A Watch tells, for the price of one system call, that resolving a request
@@ -65,7 +67,7 @@ func (w *Watch) start(request *Request, disownEtc func() bool) (err error) {
 
 func (r *resolver) consulted() (dirs []string) {
 	for name := range r.seen {
-		dirs = append(dirs, parentOf(name))
+		dirs = append(dirs, hostpath.Parent(name))
 	}
 	for dir := range r.listed {
 		dirs = append(dirs, dir)

@@ -96,8 +96,8 @@ func (v *View) settleWorkingDirectory() error {
 
 // enclosingRepository returns the top of the work tree that start is in, or "".
 func (v *View) enclosingRepository(start string) string {
-	for dir := start; !v.tooBroad(dir); dir = parentOf(dir) {
-		if git := v.files.lstat(child(dir, ".git")); git.err == nil {
+	for dir := start; !v.tooBroad(dir); dir = hostpath.Parent(dir) {
+		if git := v.files.lstat(hostpath.Child(dir, ".git")); git.err == nil {
 			// Like git itself, do not trust a repository that someone else put there.
 			if owner := v.files.lstat(start).uid; git.uid == owner || int(git.uid) == os.Geteuid() {
 				return dir

@@ -29,7 +29,7 @@ func (v *View) survey(request *Request) {
 			scope.Hidden = append(scope.Hidden, grant.Path)
 		case !writable || grant.socket:
 		case !grant.isDir:
-			if v.At(parentOf(grant.Path)).Access != Writable {
+			if v.At(hostpath.Parent(grant.Path)).Access != Writable {
 				scope.Files = append(scope.Files, grant.Path)
 			}
 		case grant.gitDir || path.Base(grant.Path) == ".git":
@@ -59,12 +59,12 @@ func (v *View) copyOf(grant *Grant, attr uint64) (mount plan.Mount, steps []plan
 	own, open := workspace.Entry(grant.copied - 1)
 	own, open = Store+own, Store+open
 	link := func(name string) plan.Mount {
-		return plan.Mount{Kind: plan.Symlink, Source: child(open, name), Target: own + "/links/" + name}
+		return plan.Mount{Kind: plan.Symlink, Source: hostpath.Child(open, name), Target: own + "/links/" + name}
 	}
 	mount = plan.Mount{Kind: plan.Bind, Stored: true, Attr: attr &^ unix.MOUNT_ATTR_RDONLY}
 	switch base := path.Base(guard.Path); {
 	case guard.Kind == workspace.Link:
-		steps = []plan.Mount{link(base), {Kind: plan.File, Source: guard.Text, Mode: guard.Mode, Target: child(open, base)}}
+		steps = []plan.Mount{link(base), {Kind: plan.File, Source: guard.Text, Mode: guard.Mode, Target: hostpath.Child(open, base)}}
 		mount.Source = steps[0].Target
 	case guard.Kind == workspace.Hooks:
 		steps = []plan.Mount{{Kind: plan.Directory, Target: open}}
@@ -108,7 +108,7 @@ func (v *View) Passages() (dirs []string) {
 		dirs = append(dirs, v.Home)
 	}
 	add := func(name string) {
-		for dir := parentOf(name); v.At(dir).Access == Private; dir = parentOf(dir) {
+		for dir := hostpath.Parent(name); v.At(dir).Access == Private; dir = hostpath.Parent(dir) {
 			dirs = append(dirs, dir)
 		}
 	}
