@@ -55,9 +55,11 @@ type Sandbox struct {
 // Begin is for the moment before a command starts. [Run.Finish] must follow.
 func (s *Survey) Begin(sandbox Sandbox) *Run {
 	r := newRun(s, sandbox.Mounted, sandbox.Store)
-	for _, name := range s.scope.Files {
-		if fd, err := openBelow(unix.AT_FDCWD, name, unix.O_PATH); err == nil && sandbox.Mounted {
-			r.originals[name] = fd
+	if sandbox.Mounted {
+		for _, name := range s.scope.Files {
+			if fd, err := openBelow(unix.AT_FDCWD, name, unix.O_PATH); err == nil {
+				r.originals[name] = fd
+			}
 		}
 	}
 	r.attend()
