@@ -27,12 +27,14 @@ test_packages=(
 	default-jdk-headless:javac
 	git:git
 	git-lfs:git-lfs
+	less:less
 	man-db:man
 	openssh-client:ssh
 	procps:ps
 	python3:/usr/bin/python3
 	qemu-system-x86:qemu-system-x86_64
 	systemd:/usr/bin/busctl
+	tmux:tmux
 	util-linux:setpriv
 	xz-utils:xz
 )

@@ -195,9 +195,7 @@ func (c *call) arm() {
 	if c.limits.Timeout > 0 {
 		timer := time.AfterFunc(c.limits.Timeout, func() { c.end(ErrTimeout) })
 		c.disarm = func() { stopWatching(); timer.Stop() }
-		if c.signals != nil || c.streams.relay != nil {
-			c.sandbox.init.KillAfter(c.limits.Timeout) // job control may stop this process
-		}
+		c.sandbox.init.KillAfter(c.limits.Timeout) // this process may be stopped by then
 	}
 }
 

@@ -100,6 +100,8 @@ func (c *Cmd) start() (err error) {
 // Wait waits until the command has ended, none of its descendants is left, and
 // its output has been delivered. The error is nil, an [*ExitError], [ErrTimeout],
 // [ErrStdoutLimit], [ErrStderrLimit], the context's, or one from a stream.
+// After a timeout or the context's end, it leaves behind a Write that has not
+// returned for a second.
 func (c *Cmd) Wait() error {
 	if c.done == nil {
 		return errNotStarted

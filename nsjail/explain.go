@@ -14,7 +14,7 @@ import (
 )
 
 // explain adds to the report what the sandbox denied a command that has ended,
-// with cause if it failed. The last of its messages are in c.streams.tail.
+// with cause if it failed.
 func (c *call) explain(cause error, hitProcessLimit bool) {
 	if proxy := c.network.proxy; proxy != nil {
 		for _, d := range proxy.Destinations() {
@@ -26,6 +26,9 @@ func (c *call) explain(cause error, hitProcessLimit bool) {
 	}
 	limit := func(target string, more denial.Access, reason string, args ...any) {
 		c.deny(Denial{Kind: DeniedLimit, Target: target, Want: Want{Access: more}}, fmt.Sprintf(reason, args...))
+	}
+	if c.streams.stalled.Load() {
+		c.deny(Denial{Kind: DeniedLimit, Target: "output"}, "its reader had stopped reading, so the last of it was dropped")
 	}
 	switch {
 	case errors.Is(cause, ErrTimeout):
@@ -49,7 +52,7 @@ func (c *call) explain(cause error, hitProcessLimit bool) {
 func (c *call) guessDenials() {
 	searchPath, _ := lookupEnv(c.env, "PATH")
 	facts := denials.Facts{
-		Output:        string(c.streams.tail),
+		Output:        c.streams.lastMessages(),
 		Args:          c.args,
 		Path:          filepath.SplitList(searchPath),
 		View:          c.sandbox.view,

@@ -42,6 +42,11 @@ func (c *call) supervise() {
 	}
 	hitProcessLimit := c.recordExit(exit)
 	hostErr := s.removeFromHost()
+	if cause := c.endedBy(); cause == ErrTimeout || cause != nil && cause == c.cmd.ctx.Err() {
+		c.streams.deliverOrDrop()
+	} else {
+		c.streams.deliver(c.report.ExitCode != 0 || cause != nil)
+	}
 	streamErr := c.streams.close()
 	c.reportWorkspace(exit.Text)
 

@@ -45,9 +45,19 @@ func (k *sink) Write(data []byte) (int, error) {
 		s.writing.Lock()
 		defer s.writing.Unlock()
 	}
+	if s.stalled.Load() {
+		return len(data), nil
+	}
 	_, err := k.to.Write(allowed)
+	s.writes.Add(1)
 	if err != nil && !k.lossy && !errors.Is(err, unix.EPIPE) {
 		s.fail(err)
 	}
 	return len(data), err
+}
+
+func (s *streams) lastMessages() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return string(s.tail)
 }

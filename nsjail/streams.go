@@ -7,6 +7,7 @@ import (
 	"os"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +22,10 @@ const ownTerminal = -3
 
 // stdinGrace is how long Wait waits for a Stdin whose Read does not return.
 const stdinGrace = 50 * time.Millisecond
+
+// stallGrace is how long a writer gets to take the last output of a command that
+// was cut short.
+const stallGrace = time.Second
 
 // A streamFile is a file that the command may open again, as /dev/stdout, with
 // the access it was handed.
@@ -41,10 +46,15 @@ type streams struct {
 
 	relay      *terminal.Relay
 	relaying   bool
-	screen     io.Writer
+	screen     *sink
+	modes      terminal.Screen
 	outputs    sync.WaitGroup
 	stdinEnded chan struct{}
 
+	// writes counts those to the caller's writers that have returned. Once stalled
+	// is set, no more begin.
+	writes  atomic.Int64
+	stalled atomic.Bool
 	writing sync.Mutex // held to write to a writer that both streams share
 
 	mu   sync.Mutex
@@ -134,7 +144,8 @@ func (s *streams) findTerminal(files [3]*os.File, limits Limits) {
 			first, keyboard = info, file
 		}
 		s.files[number] = ownTerminal
-		screen := &sink{streams: s, to: file, limit: limits.StdoutBytes, cause: ErrStdoutLimit, keepTail: true, lossy: true}
+		s.modes.To = file
+		screen := &sink{streams: s, to: &s.modes, limit: limits.StdoutBytes, cause: ErrStdoutLimit, keepTail: true, lossy: true}
 		if number == 2 && s.files[1] != ownTerminal {
 			screen.limit, screen.cause = limits.StderrBytes, ErrStderrLimit
 		}
@@ -204,12 +215,41 @@ func (s *streams) closeTerminal() {
 	}
 }
 
-// close delivers the last output of a sandbox that has ended, and returns the
-// first failure of a caller's stream.
+// deliver passes on the last output of a command that has ended. One that failed
+// may have had no chance to put the screen back.
+func (s *streams) deliver(failed bool) {
+	s.closeTerminal()
+	if failed && s.screen != nil && !s.stalled.Load() {
+		s.modes.Reset()
+	}
+	s.outputs.Wait()
+}
+
+// deliverOrDrop gives up on a writer that takes nothing, or it could hold up a
+// timeout for ever.
+func (s *streams) deliverOrDrop() {
+	delivered := make(chan struct{})
+	go func() {
+		defer close(delivered)
+		s.deliver(true)
+	}()
+	for writes := int64(-1); writes != s.writes.Load(); {
+		writes = s.writes.Load()
+		select {
+		case <-delivered:
+			return
+		case <-time.After(stallGrace):
+		}
+	}
+	s.stalled.Store(true)
+	if s.relay != nil {
+		s.relay.Restore()
+	}
+}
+
+// close returns the first failure of a caller's stream.
 func (s *streams) close() error {
 	launch.CloseAll(s.theirs...)
-	s.closeTerminal()
-	s.outputs.Wait()
 	for _, pipe := range s.ours {
 		_ = pipe.Close()
 	}

@@ -100,7 +100,11 @@ func runConfined(cmd *nsjail.Cmd, reportPath string) error {
 	// zombie where nothing reaps orphans.
 	defer awaitExit(cmd.Pid())
 
-	sayDenials(report)
+	if report.TimedOut {
+		unlessStalled(func() { sayDenials(report) })
+	} else {
+		sayDenials(report)
+	}
 	if err := reportTo.write(report); err != nil {
 		return err
 	}

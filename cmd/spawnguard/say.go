@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/profiles"
@@ -14,6 +15,19 @@ import (
 // say writes one line of spawnguard's own to stderr.
 func say(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "spawnguard:", printable.Line(fmt.Sprintf(format, args...)))
+}
+
+// unlessStalled does not wait long for words that nobody is reading.
+func unlessStalled(speak func()) {
+	said := make(chan struct{})
+	go func() {
+		defer close(said)
+		speak()
+	}()
+	select {
+	case <-said:
+	case <-time.After(2 * time.Second):
+	}
 }
 
 // A listing is labelled lines of untrusted text.

@@ -23,7 +23,7 @@ func (r *Relay) Stopped(signal unix.Signal) {
 		signal = unix.SIGTSTP
 	}
 	r.showOutput() // an editor has just put the screen back
-	r.restore()
+	r.Restore()
 	// Only the user's own Ctrl-Z stops the rest of the caller's job.
 	suspend(r.sandbox, signal, r.typedSuspend.Swap(false), func() {
 		r.copySize()

@@ -107,7 +107,7 @@ func (r *Relay) Close() {
 	signal.Stop(r.resized)
 	close(r.resized)
 	r.loops.Wait()
-	r.restore()
+	r.Restore()
 	_ = unix.Close(r.master)
 	_ = unix.Close(r.wake)
 }
@@ -178,7 +178,8 @@ func (r *Relay) passTypedLines(settings *unix.Termios) {
 	}
 }
 
-func (r *Relay) restore() {
+// Restore ends the raw mode of the caller's terminal.
+func (r *Relay) Restore() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.cooked != nil {
