@@ -15,7 +15,7 @@ import (
 // whose arguments could not be read, in the journal. A nil refusal means that it
 // was allowed.
 func (g *Guard) Record(tool string, command Command, refusal error) error {
-	record := journal.Record{Tool: tool, Command: command.Program, Args: command.words(), Decision: journal.Allowed}
+	record := journal.Record{Tool: tool, Command: command.Program, Args: command.words(), Decision: journal.Allowed, Final: refusal == nil}
 	if refusal != nil {
 		record.Decision, record.Reason = journal.Refused, refusal.Error()
 	}

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -20,6 +19,9 @@ import (
 // activeName is the file being written. It and the rotated files have the names
 // that mac-shell-mcp gives them.
 const activeName = "audit.jsonl"
+
+// overflowDir is a journal within the journal, for refusals beyond their share.
+const overflowDir = "refused"
 
 // A rotatedFile is known by the time of its rotation, in epoch milliseconds.
 type rotatedFile int64
@@ -67,24 +69,37 @@ type link struct {
 	Hash string `json:"hash"`
 }
 
-// lastLink finds the last chained record of a file, reading from its end. It
-// does not check the hash: writing goes on after damage, for Verify to report.
-func lastLink(file *os.File, size int64) (link, error) {
-	for window := int64(4 << 10); ; window *= 8 {
-		tail := make([]byte, min(window, size))
-		if _, err := file.ReadAt(tail, size-int64(len(tail))); err != nil {
-			return link{}, err
+// A mark is what a writer needs to know of a record in order to follow it.
+type mark struct {
+	link
+	Prev         string   `json:"prev"`
+	Decision     Decision `json:"decision"`
+	RefusedBytes int64    `json:"refusedBytes"`
+}
+
+func parseMark(line []byte) (m mark, chained bool) {
+	err := json.Unmarshal(line, &m)
+	return m, err == nil && m.Seq > 0 && m.Hash != ""
+}
+
+// lastLink finds the last chained record of a file, and how much of the file
+// refusals take. It does not check the hash: writing goes on after damage, for
+// Verify to report.
+func lastLink(file snapshotFile) (last link, refusedBytes int64, err error) {
+	for line, err := range file.backward() {
+		if _, tooLong := errors.AsType[*Fault](err); tooLong {
+			break
+		} else if err != nil {
+			return link{}, 0, err
 		}
-		for _, line := range slices.Backward(bytes.Split(tail, []byte("\n"))) {
-			var last link
-			if json.Unmarshal(line, &last) == nil && last.Seq > 0 && last.Hash != "" {
-				return last, nil
+		if m, chained := parseMark(line); chained {
+			if m.Decision == Refused {
+				m.RefusedBytes += int64(len(line)) + 1
 			}
-		}
-		if window >= min(size, maxLineBytes) {
-			return link{}, nil
+			return m.link, m.RefusedBytes, nil
 		}
 	}
+	return link{}, 0, nil
 }
 
 // lastRotatedLink finds the last chained record in any of the files.
@@ -94,7 +109,7 @@ func lastRotatedLink(dir string, files []rotatedFile) (link, error) {
 		if err != nil {
 			return link{}, err
 		}
-		last, err := lastLink(file, info.Size())
+		last, _, err := lastLink(snapshotFile{file, info.Size()})
 		if err := cmp.Or(err, file.Close()); err != nil || last.Seq > 0 {
 			return last, err
 		}

@@ -13,8 +13,8 @@ import (
 // formatVersion is written in every record.
 const formatVersion = 1
 
-// A Record is one line of a journal: a decision, or the outcome of a call that
-// was allowed. It has no place for environment values or stdin.
+// A Record is one line of a journal: a decision, or an event or the outcome of a
+// call that was allowed. It has no place for environment values or stdin.
 type Record struct {
 	// Version, Seq and At are set by [Journal.Append]. Seq counts from 1. Lines
 	// that mac-shell-mcp wrote have neither Version nor Seq.
@@ -31,14 +31,21 @@ type Record struct {
 	Reason string `json:"reason,omitempty"`
 	Effect string `json:"effect,omitempty"`
 	Scope  string `json:"scope,omitempty"`
-	// Client tells apart the clients of a shared server.
-	Client        string `json:"client,omitempty"`
+	// User is who asked, and Client tells apart the clients of a shared server.
+	User   string `json:"user,omitempty"`
+	Client string `json:"client,omitempty"`
+	// Sandbox is the id by which a running command is controlled.
+	Sandbox       string `json:"sandbox,omitempty"`
 	CanonicalHash string `json:"canonicalHash,omitempty"`
 	DryRun        bool   `json:"dryRun,omitempty"`
+	// Final marks an allowed request that runs nothing, so no outcome follows.
+	Final bool `json:"final,omitempty"`
 
-	// Call and Outcome are set on the record that follows a run. Call is the Seq
-	// of its decision, whose other fields it should repeat.
-	Call uint64 `json:"call,omitempty"`
+	// Call is set along with an Event or an Outcome. It is the Seq of the call's
+	// decision, whose other fields the record should repeat. An event that was
+	// turned down has its own Decision and Reason.
+	Call  uint64 `json:"call,omitempty"`
+	Event *Event `json:"event,omitempty"`
 	*Outcome
 
 	// The rest is set by [Journal.Append].
@@ -47,6 +54,11 @@ type Record struct {
 	Clipped bool `json:"clipped,omitempty"`
 	// Oldest says that rotation has deleted the records before that Seq.
 	Oldest uint64 `json:"oldest,omitempty"`
+	// RefusedBytes is how much of the file before this record refusals take.
+	RefusedBytes int64 `json:"refusedBytes,omitempty"`
+	// After is set on a refusal that overflowed into a chain of its own, in which
+	// its Seq counts. It is the Seq of the main chain's record before it.
+	After uint64 `json:"after,omitempty"`
 	// Prev is the previous record's Hash, which is the SHA-256 of its line up to
 	// the comma before "hash".
 	Prev string `json:"prev"`
@@ -62,6 +74,14 @@ const (
 	Refused Decision = "refused"
 )
 
+// An Event is something that was done to a call while it ran.
+type Event struct {
+	// Kind is a word such as "grant" or "stop".
+	Kind string `json:"kind"`
+	// Detail is what was asked, such as "--allow-host example.com".
+	Detail string `json:"detail,omitempty"`
+}
+
 // An Outcome is how a call ended.
 type Outcome struct {
 	ExitCode   int     `json:"exitCode"`
@@ -74,6 +94,16 @@ type Outcome struct {
 	Destinations []Destination `json:"destinations,omitempty"`
 	// Protected are the protected paths that appeared or were held back.
 	Protected []Notice `json:"protected,omitempty"`
+	// Denials are what else the sandbox kept from the command.
+	Denials []Denial `json:"denials,omitempty"`
+	// Stage is the directory that holds the changes that were held back.
+	Stage string `json:"stage,omitempty"`
+}
+
+// A Denial is a kind of access, and the target to which it was refused.
+type Denial struct {
+	Kind   string `json:"kind"`
+	Target string `json:"target"`
 }
 
 // A Notice says what happened to a path.
@@ -104,7 +134,7 @@ const (
 // caller's copy.
 func (r *Record) clip() {
 	r.Clipped = false
-	for _, text := range []*string{&r.Tool, &r.Command, &r.Cwd, &r.Reason, &r.Effect, &r.Scope, &r.Client, &r.CanonicalHash} {
+	for _, text := range []*string{&r.Tool, &r.Command, &r.Cwd, &r.Reason, &r.Effect, &r.Scope, &r.User, &r.Client, &r.Sandbox, &r.CanonicalHash} {
 		r.clipText(text, maxTextBytes)
 	}
 	r.Args = append([]string{}, clipList(r, r.Args, maxArgs)...)
@@ -117,6 +147,11 @@ func (r *Record) clip() {
 		for i := range r.Args {
 			r.clipText(&r.Args[i], maxArgsBytes/len(r.Args))
 		}
+	}
+	if r.Event != nil {
+		r.Event = new(*r.Event)
+		r.clipText(&r.Event.Kind, maxTextBytes)
+		r.clipText(&r.Event.Detail, maxTextBytes)
 	}
 	if r.Outcome != nil {
 		outcome := *r.Outcome
@@ -131,6 +166,12 @@ func (r *Record) clip() {
 			r.clipText(&outcome.Protected[i].Path, maxNoticeBytes)
 			r.clipText(&outcome.Protected[i].What, maxNoticeBytes)
 		}
+		outcome.Denials = slices.Clone(clipList(r, outcome.Denials, maxNotices))
+		for i := range outcome.Denials {
+			r.clipText(&outcome.Denials[i].Kind, maxNoticeBytes)
+			r.clipText(&outcome.Denials[i].Target, maxNoticeBytes)
+		}
+		r.clipText(&outcome.Stage, maxTextBytes)
 	}
 }
 

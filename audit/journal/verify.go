@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"golang.org/x/mod/sumdb/note"
 )
 
 // A Summary describes a journal whose chain holds.
@@ -23,6 +26,11 @@ type Summary struct {
 	// Unchained counts the lines that mac-shell-mcp wrote before the chain began.
 	// Nothing vouches for them.
 	Unchained int
+	// Overflow counts the refusals that are kept in a chain of their own.
+	Overflow uint64
+	// [VerifySigned] sets SignedFirst and SignedLast to the records that the key
+	// vouches for, and counts all others as Unsigned.
+	SignedFirst, SignedLast, Unsigned uint64
 }
 
 // A Fault is the first place where a journal's chain does not hold.
@@ -34,12 +42,61 @@ type Fault struct {
 	Problem string
 }
 
-func (f *Fault) Error() string { return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Problem) }
+func (f *Fault) Error() string {
+	if f.Line == 0 {
+		return f.File + ": " + f.Problem
+	}
+	return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Problem)
+}
 
 // Verify checks the journal in dir. If a record was altered, removed or
 // reordered, the error is a [*Fault].
-func Verify(dir string) (Summary, error) {
+func Verify(dir string) (Summary, error) { return verifyBoth(dir, nil) }
+
+// VerifySigned is [Verify], and also requires that the chain holds a head signed
+// by the key whose public half is in publicKeyFile.
+func VerifySigned(dir, publicKeyFile string) (Summary, error) {
+	key, err := readPublicKey(publicKeyFile)
+	if err != nil {
+		return Summary{}, err
+	}
+	summary, err := verifyBoth(dir, key)
+	if err == nil && summary.SignedLast == 0 {
+		return Summary{}, &Fault{File: dir, Problem: "none of its records is signed by the key in " + publicKeyFile}
+	}
+	return summary, err
+}
+
+func verifyBoth(dir string, key note.Verifier) (Summary, error) {
+	summary, err := verifyChain(dir, key)
+	if err != nil {
+		return Summary{}, err
+	}
+	overflow, err := verifyChain(filepath.Join(dir, overflowDir), key)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Summary{}, err
+	}
+	summary.Overflow = overflow.count()
+	summary.Torn += overflow.Torn
+	summary.Unsigned += overflow.Unsigned
+	return summary, nil
+}
+
+func (s Summary) count() uint64 {
+	if s.First == 0 {
+		return 0
+	}
+	return s.Last - s.First + 1
+}
+
+func verifyChain(dir string, key note.Verifier) (_ Summary, err error) {
 	v := verifier{oldest: 1}
+	if key != nil {
+		// Before the records, so that a writer cannot sign one that is not read.
+		if v.signed, err = readHead(dir, key); err != nil {
+			return Summary{}, err
+		}
+	}
 	for line, err := range lines(dir) {
 		if err == nil {
 			err = v.check(line)
@@ -52,6 +109,20 @@ func Verify(dir string) (Summary, error) {
 	}
 	if fault := v.firstFault(); fault != nil {
 		return Summary{}, fault
+	}
+	if key == nil {
+		return v.Summary, nil
+	}
+	v.Unsigned = v.count()
+	switch {
+	case v.signed.Seq == 0 || v.signed.Seq < v.First:
+	case v.signed.Seq > v.Last:
+		return Summary{}, &Fault{File: headPath(dir, key), Seq: v.Last + 1, Problem: fmt.Sprintf("record %d was signed, and the journal ends at %d: it was cut off", v.signed.Seq, v.Last)}
+	case !v.foundSigned:
+		return Summary{}, &Fault{File: headPath(dir, key), Problem: fmt.Sprintf("record %d is not the one that was signed: the chain was rewritten", v.signed.Seq)}
+	default:
+		v.SignedFirst, v.SignedLast = max(v.signed.since, v.First), v.signed.Seq
+		v.Unsigned -= v.SignedLast - v.SignedFirst + 1
 	}
 	return v.Summary, nil
 }
@@ -67,6 +138,9 @@ type verifier struct {
 	// cut is a line that looks torn but has its newline, which only the record
 	// after it can have brought.
 	cut *Fault
+
+	signed      signedHead
+	foundSigned bool
 }
 
 func (v *verifier) check(l line) error {
@@ -100,6 +174,7 @@ func (v *verifier) check(l line) error {
 
 func (v *verifier) follow(l line, record Record) {
 	v.oldest = max(v.oldest, record.Oldest)
+	v.foundSigned = v.foundSigned || v.signed.link == link{record.Seq, record.Hash}
 	switch {
 	case v.First > 0 && record.Seq < v.First && (v.fault == nil || v.gap):
 		v.fault, v.gap = faultAt(v.start, record.Seq, "record %d was reordered: it is now at "+place(l)), false

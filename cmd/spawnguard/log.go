@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -44,7 +45,7 @@ Without DIR it is the journal of the configuration in effect.`,
 	command.Flags().UintVarP(&options.last, "last", "n", 0, "show only the last `N` calls")
 	command.Flags().BoolVar(&options.refused, "refused", false, "show only refused calls")
 	command.Flags().BoolVar(&options.json, "json", false, "show each call's latest record as a line of JSON")
-	command.AddCommand(newLogVerifyCommand(&options))
+	command.AddCommand(newLogVerifyCommand(&options), newLogKeygenCommand())
 	return command
 }
 
@@ -60,36 +61,18 @@ func (o *logOptions) journalDir(args []string) (string, error) {
 }
 
 func (o *logOptions) show(dir string) error {
-	var calls []journal.Record
-	running := map[uint64]int{}
-	for record, err := range journal.Records(dir) {
-		if err != nil {
-			return err
-		}
-		if i, found := running[record.Call]; found {
-			if record.Command == "" {
-				calls[i].Outcome = record.Outcome
-			} else {
-				record.At = calls[i].At
-				calls[i] = record
-			}
-			delete(running, record.Call)
-		} else if !o.refused || record.Decision == journal.Refused {
-			if record.Decision == journal.Allowed && record.Outcome == nil && record.Seq > 0 {
-				running[record.Seq] = len(calls)
-			}
-			calls = append(calls, record)
-		}
-	}
-	if o.last > 0 && o.last < uint(len(calls)) {
-		calls = calls[uint(len(calls))-o.last:]
-	}
 	out := bufio.NewWriter(os.Stdout)
-	for _, call := range calls {
-		if !o.json {
-			_, _ = fmt.Fprintln(out, printable.Line(describeCall(call)))
-		} else if err := json.NewEncoder(out).Encode(call); err != nil {
-			return err
+	encoder := json.NewEncoder(out)
+	for call, err := range journal.Calls(dir, journal.Query{Last: int(min(o.last, math.MaxInt)), Refused: o.refused}) {
+		switch {
+		case err != nil:
+		case o.json:
+			err = encoder.Encode(call)
+		default:
+			_, err = fmt.Fprintln(out, printable.Line(describeCall(call)))
+		}
+		if err != nil {
+			return errors.Join(err, out.Flush())
 		}
 	}
 	return out.Flush()
@@ -100,14 +83,20 @@ func describeCall(call journal.Record) string {
 	if call.Cwd != "" {
 		text += "  in " + quoteWord(call.Cwd)
 	}
+	if call.User != "" {
+		text += "  by " + quoteWord(call.User)
+	}
 	var notes []string
 	note := func(applies bool, text string) {
 		if applies {
 			notes = append(notes, text)
 		}
 	}
+	if event := call.Event; event != nil {
+		note(true, strings.TrimSpace(event.Kind+" "+event.Detail))
+	}
 	note(call.Reason != "", call.Reason)
-	note(call.Decision == journal.Allowed && call.Outcome == nil, "no outcome recorded")
+	note(call.AwaitsOutcome(), "no outcome recorded")
 	if outcome := call.Outcome; outcome != nil {
 		note(outcome.Signal == "", fmt.Sprintf("status %d", outcome.ExitCode))
 		note(outcome.Signal != "", outcome.Signal)
@@ -122,9 +111,17 @@ func describeCall(call journal.Record) string {
 		for _, notice := range outcome.Protected {
 			note(true, "touched the protected "+quoteWord(notice.Path))
 		}
+		for _, denial := range outcome.Denials {
+			note(true, "was denied "+quoteWord(denial.Kind)+" "+quoteWord(denial.Target))
+		}
+		note(outcome.Stage != "", "changes held in "+quoteWord(outcome.Stage))
 	}
 	note(call.DryRun, "dry run")
 	note(call.Clipped, "record clipped")
+	note(call.Sandbox != "", "sandbox "+quoteWord(call.Sandbox))
+	if len(notes) == 0 {
+		return text
+	}
 	return text + "  (" + strings.Join(notes, ", ") + ")"
 }
 
@@ -144,64 +141,4 @@ func quoteWords(words []string) string {
 		quoted[i] = quoteWord(word)
 	}
 	return strings.Join(quoted, " ")
-}
-
-func newLogVerifyCommand(options *logOptions) *cobra.Command {
-	var head string
-	command := &cobra.Command{
-		Use:   "verify [DIR]",
-		Short: "Check the journal's hash chain",
-		Long: `Check the journal's hash chain. The status is 1 if a record was altered, removed
-or reordered, and the first such record is named.
-
-A chain cannot show that its end was cut off, or that all of it was rewritten.
-Keep the head that this prints elsewhere, and pass it to a later check.`,
-		Args: cobra.MaximumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			dir, err := options.journalDir(args)
-			if err != nil {
-				return err
-			}
-			return verifyJournal(dir, head)
-		},
-	}
-	command.Flags().StringVar(&head, "head", "", "also require the record with this `HASH`, from an earlier check")
-	return command
-}
-
-func verifyJournal(dir, head string) error {
-	summary, err := journal.Verify(dir)
-	if _, faulty := errors.AsType[*journal.Fault](err); faulty {
-		return &statusError{statusFault, err}
-	} else if err != nil {
-		return err
-	}
-	if head != "" {
-		if err := requireRecord(dir, head); err != nil {
-			return err
-		}
-	}
-	var out listing
-	if summary.First == 0 {
-		out.add("ok", "no records")
-	} else {
-		out.add("ok", fmt.Sprintf("%d records, %d to %d", summary.Last-summary.First+1, summary.First, summary.Last))
-		out.add("head", summary.Head)
-	}
-	if summary.Torn > 0 {
-		out.add("torn", fmt.Sprintf("%d lines left unfinished by a crash", summary.Torn))
-	}
-	if summary.Unchained > 0 {
-		out.add("unchained", fmt.Sprintf("%d lines from before the chain, which nothing vouches for", summary.Unchained))
-	}
-	return out.print()
-}
-
-func requireRecord(dir, hash string) error {
-	for record, err := range journal.Records(dir) {
-		if err != nil || (record.Seq > 0 && record.Hash == hash) {
-			return err
-		}
-	}
-	return &statusError{statusFault, fmt.Errorf("no record in %s has the hash %s: it was cut off, rewritten or rotated away", dir, hash)}
 }

@@ -68,3 +68,47 @@ func TestLogVerify(t *testing.T) {
 	rewrite(lines[0] + strings.Replace(lines[1], "refused", "allowed", 1))
 	s.want(1, verify, "audit.jsonl:2: record 2 was altered")
 }
+
+func TestLogShowsRunsEventsAndRequests(t *testing.T) {
+	s := newShell(t, "")
+	run := journal.Record{Tool: "run", Command: "make", Cwd: "/app", Decision: journal.Allowed, User: "a b", Sandbox: "k3"}
+	granted, ended := run, run
+	granted.Call, granted.Event = 1, &journal.Event{Kind: "grant", Detail: "--ro /data"}
+	ended.Call, ended.Outcome = 1, &journal.Outcome{Denials: []journal.Denial{{Kind: "filesystem", Target: "/etc/x"}}, Stage: "/held"}
+	writeJournal(t, s.dir+"/j", journal.Options{}, run, granted, ended,
+		journal.Record{Tool: "any", Command: "ls", Decision: journal.Allowed, Final: true},
+		journal.Record{Tool: "register_allowlist", Command: "cat", Decision: journal.Allowed})
+	for _, args := range []string{"log j", "log -n 4 j"} {
+		s.want(0, words(args),
+			`run  make  in /app  by "a b"  (status 0, 0.0 ms, was denied filesystem /etc/x, changes held in /held, sandbox k3)`,
+			`run  make  in /app  by "a b"  (grant --ro /data, sandbox k3)`, "any  ls\n", "register_allowlist  cat\n")
+	}
+}
+
+func TestLogVerifyWithAKey(t *testing.T) {
+	s := newShell(t, "")
+	s.want(0, words("log keygen key"), "key.pub")
+	s.want(0, words("log keygen other"))
+	s.want(125, words("log keygen key"), "exists")
+	record := journal.Record{Tool: "run", Command: "make", Decision: journal.Allowed}
+	writeJournal(t, s.dir+"/j", journal.Options{KeyFile: s.dir + "/key"}, record)
+	s.want(0, words("log verify j --key key.pub"), "signed      1 to 1")
+	s.want(1, words("log verify j --key other.pub"), "other.pub")
+	s.want(125, words("log verify j --key="), "--key is empty")
+
+	record.Command = "true"
+	writeJournal(t, s.dir+"/forged", journal.Options{}, record)
+	testbed.WriteFile(t, s.dir+"/j/audit.jsonl", s.read("app/forged/audit.jsonl"), 0o600)
+	s.want(0, words("log verify j"))
+	s.want(1, words("log verify j --key key.pub"), "rewritten")
+}
+
+func writeJournal(t *testing.T, dir string, options journal.Options, records ...journal.Record) {
+	j, err := journal.Open(dir, options)
+	for i := 0; err == nil && i < len(records); i++ {
+		_, err = j.Append(records[i])
+	}
+	if err != nil || j.Close() != nil {
+		t.Fatalf("cannot write the journal: %v", err)
+	}
+}
