@@ -33,6 +33,8 @@ type call struct {
 	started time.Time
 	// disarm stops the timeout and the watch on the context.
 	disarm func()
+	// part ends what the Spec's Accompany began.
+	part func()
 
 	mu    sync.Mutex
 	cause error // why the launcher ended the command
@@ -67,8 +69,14 @@ func startCall(cmd *Cmd) (_ *call, err error) {
 		return nil, err
 	}
 
+	if c.part = func() {}; cmd.Accompany != nil {
+		if c.part, err = cmd.Accompany(); err != nil {
+			return nil, err
+		}
+	}
 	defer func() {
 		if err != nil {
+			c.part()
 			_ = c.streams.close()
 			c.network.close()
 			c.signals.stop()

@@ -33,7 +33,7 @@ func (spec *Spec) Defaults() (d Defaults, err error) {
 	for _, grant := range v.Grants() {
 		if grant.Origin == view.Protected || grant.Origin == view.Vital {
 			d.Protected = append(d.Protected, grant.Path)
-		} else if list := lists[grant.Access]; list != nil && grant.Origin != view.Named {
+		} else if list := lists[grant.Access]; list != nil && grant.Origin != view.Named && (grant.Path != v.Home || spec.Home == "") {
 			*list = append(*list, grant.Path)
 		}
 	}

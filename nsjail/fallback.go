@@ -1,6 +1,7 @@
 package nsjail
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -102,7 +103,7 @@ func (s *sandbox) places(env []string) (dir string, moved []string) {
 	if s.scratch != "" {
 		moved = append(moved, "TMPDIR="+s.scratch+"/tmp")
 		if homeIsPrivate {
-			home = s.scratch + "/home"
+			home = cmp.Or(s.view.LastingHome, s.scratch+"/home")
 		}
 	}
 	if !s.has(Namespaces) && s.view.At(dir).Access == view.Private {

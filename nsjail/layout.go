@@ -46,6 +46,7 @@ func newLayout(spec *Spec, cwd, program string) *layout {
 		view: view.Request{
 			Cwd:             cwd,
 			Home:            callerHome(),
+			LastingHome:     spec.Home,
 			Dir:             spec.Dir,
 			NamedOnly:       spec.NamedOnly,
 			ReadOnly:        slices.Clone(spec.ReadOnly),

@@ -47,6 +47,7 @@ func (c *call) supervise() {
 	} else {
 		c.streams.deliver(c.report.ExitCode != 0 || cause != nil)
 	}
+	c.part()
 	streamErr := c.streams.close()
 	c.reportWorkspace(exit.Text)
 

@@ -28,6 +28,9 @@ type Spec struct {
 	// Caches are writable directories that only sandboxed commands use. They
 	// are not staged, and not searched for protected paths.
 	Caches []string
+	// Home is a directory that the command gets in place of the empty home, at the
+	// same path. It is treated as a cache. Mount points that it needs stay in it.
+	Home string
 	// Hidden paths cannot be read: a directory looks empty, a file cannot be
 	// opened. They must exist.
 	Hidden []string
@@ -87,6 +90,9 @@ type Spec struct {
 	// Provision, if set, is called once by Start, before anything is built. It
 	// makes the directories that the Spec names and that do not exist yet.
 	Provision func(*Spec) error `json:"-"`
+	// Accompany, if set, is called after Provision. It begins what must go on
+	// outside for as long as the command runs, and returns what ends that.
+	Accompany func() (end func(), err error) `json:"-"`
 }
 
 // A User is a numeric identity, with no supplementary groups.

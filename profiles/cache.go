@@ -83,7 +83,7 @@ func (g *granter) grantCache() {
 		}
 		g.pending = append(g.pending, func(spec *nsjail.Spec) {
 			if !slices.Contains(spec.Caches, cache) || !makePlainDirectory(cache) {
-				DropCache(spec)
+				dropCache(spec)
 			} else if owner.name == "" && os.Symlink(owner.project, filepath.Join(home, projectLink)) == nil {
 				sweepCaches(filepath.Dir(home))
 			}
@@ -148,9 +148,14 @@ func sweepCaches(projects string) {
 }
 
 // DropCache gives a Spec from [Policy.Spec] a cache that passes with the sandbox
-// in place of the project's, so that a staged run leaves nothing for later ones.
-// It changes no slice in place.
+// in place of the project's, and an empty home in place of one that lasts, so that
+// a staged run leaves nothing for later ones. It changes no slice in place.
 func DropCache(spec *nsjail.Spec) {
+	dropCache(spec)
+	spec.Home, spec.Accompany = "", nil
+}
+
+func dropCache(spec *nsjail.Spec) {
 	for _, cache := range spec.Caches {
 		spec.AllowExec = slices.DeleteFunc(slices.Clone(spec.AllowExec), func(path string) bool { return path == cache })
 		spec.Env = slices.Clone(spec.Env)

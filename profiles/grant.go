@@ -18,6 +18,11 @@ type Grant struct {
 	NamedOnly bool
 	// Cache names the tools' cache, in place of the project's.
 	Cache string
+	// Home names a home directory that lasts. HomePerProject gives each project its
+	// own of that name, which have only the files in HomeLogins in common.
+	Home           string
+	HomePerProject bool
+	HomeLogins     []string
 
 	// Env has NAME=VALUE entries, and NAME entries that pass on the process's
 	// own value. AllEnv passes on every variable.

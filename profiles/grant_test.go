@@ -44,6 +44,7 @@ func samples(home string) map[string][]sample {
 	paths := []sample{{"../a", `"~/a"`}, {home + "/b c", `"~/b c/"`}, {"../a/d", strconv.Quote(home + "/a/d")}}
 	return map[string][]sample{
 		"with": texts("no-dotenv"), "named-only": {{"true", "true"}}, "cache": texts("one", "two"),
+		"home": texts("one", "two"), "home-per-project": {{"true", "true"}}, "home-login": texts(".a/b", ".c.json#/d"),
 		"ro": paths, "rw": paths, "socket": paths, "device": texts("/dev/null", "/dev/zero"), "hide": append(texts("**/*.key", home+"/a/*"), paths...),
 		"net": texts("none"), "allow-host": texts("example.com", "*.example.org:8080"), "publish": {{"80", "80"}, {"65535", "65535"}},
 		"env": texts("A=1", "A=é,=2", "TMPDIR", "UNSET"), "env-all": {{"true", "true"}},
@@ -73,7 +74,7 @@ func TestEverySpellingResolvesToTheSameSpec(t *testing.T) {
 			if f.begin != nil {
 				most = 3
 			}
-			if f.flag == "profile" || f.flag == "allow-exec" {
+			if f.flag == "profile" || f.flag == "home" || f.flag == "allow-exec" {
 				least = 1
 			}
 			var values []string
@@ -102,7 +103,7 @@ func TestEverySpellingResolvesToTheSameSpec(t *testing.T) {
 				r.Fatal(err)
 			}
 			// A filter that a file names is protected, as that file is.
-			spec.Provision, spec.Protected = nil, slices.DeleteFunc(spec.Protected, func(path string) bool { return path == g.SeccompProfile || path == flags.SeccompProfile })
+			spec.Provision, spec.Accompany, spec.Protected = nil, nil, slices.DeleteFunc(spec.Protected, func(path string) bool { return path == g.SeccompProfile || path == flags.SeccompProfile })
 			return spec
 		}
 		underPolicy := func(keys string, beside Grant) nsjail.Spec {

@@ -22,6 +22,9 @@ type Call struct {
 	// Dir is the working directory. Empty, it is a policy's first root, or else
 	// the process's own.
 	Dir string
+	// Project, unless empty, is the directory whose grants these are, where that is
+	// not simply the repository that Dir is in.
+	Project string
 	// Stage, unless empty, receives the writes.
 	Stage string
 }
@@ -63,6 +66,9 @@ func Resolve(g Grant, call Call) (_ nsjail.Spec, err error) {
 		return nsjail.Spec{}, err
 	}
 	if err := granter.grantPrograms(&g, call.Program); err != nil {
+		return nsjail.Spec{}, err
+	}
+	if err := g.addHome(&spec, cmp.Or(call.Project, granter.owner.project, spec.Dir)); err != nil {
 		return nsjail.Spec{}, err
 	}
 	if granter.pending != nil {

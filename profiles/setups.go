@@ -31,11 +31,13 @@ type Setup struct {
 	Text []byte
 }
 
-func parseSetupName(name string) (string, error) {
+func parseSetupName(name string) (string, error) { return name, checkName("a set-up", name) }
+
+func checkName(what, name string) error {
 	if valid, _ := regexp.MatchString(setupNamePattern, name); !valid {
-		return "", fmt.Errorf("%.80q cannot name a set-up: use up to 64 letters, digits, dots, dashes and underscores, from a letter or digit", name)
+		return fmt.Errorf("%.80q cannot name %s: use up to 64 letters, digits, dots, dashes and underscores, from a letter or digit", name, what)
 	}
-	return name, nil
+	return nil
 }
 
 func setupFile(name string) string { return hostpath.Config(setupsName, name+".json") }

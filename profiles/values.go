@@ -53,6 +53,8 @@ var (
 	program   = kind[string]{spelling{schema: aText, commas: true}, readProgram, nil}
 	word      = kind[string]{spelling{schema: aText}, plain(nonEmpty), nil}
 	setupName = kind[string]{spelling{schema: schema{Type: "string", Pattern: setupNamePattern}, commas: true}, plain(parseSetupName), nil}
+	homeName  = kind[string]{spelling{schema: setupName.schema}, plain(parseHomeName), nil}
+	login     = kind[string]{spelling{schema: aText}, plain(parseLogin), nil}
 	variable  = kind[string]{spelling{schema: schema{Type: "string", Pattern: `^[^=\s]+(=|$)`}}, readVariable, nil}
 	host      = kind[string]{spelling{schema: schema{Type: "string", Pattern: `^[^/@,\s]+$`}, commas: true}, plain(parseHost), nil}
 	port      = kind[uint16]{spelling{schema: upTo(math.MaxUint16), commas: true}, plain(parsePort), nil}

@@ -52,6 +52,7 @@ func newRootCommand() *cobra.Command {
 		newBwrapCommand(),
 		newTraceeCommand(),
 		newSetupCommand(),
+		newHomeCommand(),
 		newAllowCommand(),
 		newTrustCommand(),
 		newPolicyCommand(),

@@ -61,6 +61,7 @@ func (o *runOptions) gather() (adviser profiles.Adviser, err error) {
 	case o.policy != "":
 		return adviser, nil
 	case noProject == nil:
+		o.call.Project = p.Root
 		adviser.Grant, err = p.Include(adviser.Grant)
 	default:
 		adviser.Grant, err = profiles.Include(adviser.Grant, o.call.Dir)

@@ -53,6 +53,7 @@ func addGrantFlags(command *cobra.Command, flags *profiles.GrantFlags) {
 	command.Flags().SortFlags = false
 	flags.Add(command.Flags())
 	_ = command.RegisterFlagCompletionFunc("with", completeSetups)
+	_ = command.RegisterFlagCompletionFunc("home", completeHomes)
 }
 
 // refuseInSandbox is a courtesy, not the protection. In a sandbox's empty home a

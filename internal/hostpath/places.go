@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,6 +31,14 @@ func UserDir(variable, fallback string) string {
 // the user has no home directory.
 func Config(names ...string) string {
 	if dir := UserDir("XDG_CONFIG_HOME", ".config"); dir != "" {
+		return filepath.Join(dir, "spawnguard", filepath.Join(names...))
+	}
+	return ""
+}
+
+// State is [Config] for what runs leave for later ones.
+func State(names ...string) string {
+	if dir := UserDir("XDG_STATE_HOME", ".local/state"); dir != "" {
 		return filepath.Join(dir, "spawnguard", filepath.Join(names...))
 	}
 	return ""
@@ -83,4 +92,18 @@ func WriteConfig(path string, data []byte) error {
 		return err
 	}
 	return renameio.WriteFile(Real(path), data, 0o600)
+}
+
+// RemoveAll is os.RemoveAll for a tree in which a command may have closed directories.
+func RemoveAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
 }

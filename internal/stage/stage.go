@@ -19,6 +19,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"golang.org/x/sys/unix"
 )
 
@@ -102,18 +103,7 @@ func checkFilesystem(dir string) error {
 }
 
 // Remove deletes a directory, with whatever modes a command left in it.
-func Remove(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
-}
+func Remove(dir string) error { return hostpath.RemoveAll(dir) }
 
 func open(dir string, use use) (*Stage, error) {
 	s := &Stage{use: use}

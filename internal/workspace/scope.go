@@ -59,12 +59,7 @@ func (s *Scope) lifted(name, top string) bool {
 }
 
 // StateDir holds what runs leave for later ones, or is "" for a user with no home.
-func StateDir() string {
-	if dir := hostpath.UserDir("XDG_STATE_HOME", ".local/state"); dir != "" {
-		return dir + "/spawnguard/workspace"
-	}
-	return ""
-}
+func StateDir() string { return hostpath.State("workspace") }
 
 // statePath returns a name in one of the state directory's own, which it creates.
 // A user who has none gets one in /tmp.

@@ -12,7 +12,7 @@ var heldName = regexp.MustCompile(`held/\w{12}`)
 
 // Each page's console blocks are typed into one shell, in a new home.
 func TestTheManualsSessionsGoAsPrinted(t *testing.T) {
-	for _, page := range []string{"tutorial.md", "setups.md", "grants.md", "run.md", "denials.md", "workspace.md"} {
+	for _, page := range []string{"tutorial.md", "setups.md", "grants.md", "run.md", "denials.md", "workspace.md", "agents.md"} {
 		t.Run(page, func(t *testing.T) {
 			text, err := os.ReadFile("../../docs/" + page)
 			if err != nil {

@@ -33,6 +33,10 @@ func (s *sandbox) create(m *plan.Mount) error {
 		return err
 	}
 	switch existing, err := readLink(dir, base); {
+	case !s.isLaidOut() && m.Kind == plan.Symlink && err == nil && existing != m.Source:
+		// An earlier run left it in a lasting home. Another may be replacing it too.
+		_, _ = unix.Unlinkat(dir, base, 0), unix.Symlinkat(m.Source, dir, base)
+		return nil
 	case !s.isLaidOut() || existing == m.Source:
 		return nil
 	case err != nil:

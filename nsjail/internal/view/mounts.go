@@ -77,6 +77,9 @@ func (v *View) Mounts(options MountOptions) []plan.Mount {
 	pins := v.pins(placed)
 	for _, p := range placed {
 		m := p.mount(options)
+		if p.Path == v.Home && v.LastingHome != "" {
+			m = plan.Mount{Kind: plan.Bind, Source: v.LastingHome, Attr: m.Attr}
+		}
 		if p.copied != 0 && !staged {
 			var steps []plan.Mount
 			m, steps = v.copyOf(p.Grant, m.Attr)

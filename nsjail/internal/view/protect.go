@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/homes"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/workspace"
 )
@@ -21,6 +22,7 @@ func (v *View) protect(vital []string) {
 	}
 	if state := workspace.StateDir(); state != "" {
 		v.protectPath(state, Protected)
+		v.protectPath(homes.Root(), Protected)
 	}
 	for _, name := range ownPrograms() {
 		if file, err := v.files.resolve(name); err == nil {

@@ -89,6 +89,9 @@ func (v *View) HostRules(scratch string) ([]plan.Rule, error) {
 		private := v.At("/tmp")
 		private.Access = Private
 		rules = append(rules, plan.Rule{Path: scratch, Access: v.rights(&private)})
+		if v.LastingHome != "" {
+			rules = append(rules, plan.Rule{Path: v.LastingHome, Access: v.rights(&private)})
+		}
 	}
 	for _, grant := range v.sorted() {
 		if grant.Access.shared() {

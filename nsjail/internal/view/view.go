@@ -17,6 +17,8 @@ import (
 type Request struct {
 	// Cwd is the caller's working directory, and Home its home.
 	Cwd, Home string
+	// LastingHome is a directory to put in the empty home's place.
+	LastingHome string
 
 	Dir                        string
 	NamedOnly                  bool
@@ -82,6 +84,8 @@ type Grant struct {
 type View struct {
 	// Dir and Home are the command's working and home directories.
 	Dir, Home string
+	// LastingHome, unless empty, is the host's directory that is mounted at Home.
+	LastingHome string
 	// Unshared is the caller's working directory, if it was too broad to share.
 	Unshared string
 	// Survey says what programs outside would run of all that is writable.
@@ -120,6 +124,9 @@ func Resolve(request *Request, disownEtc func() bool) (*View, error) {
 		return nil, err
 	}
 	v.addPrivate()
+	if err := v.addLastingHome(request.LastingHome); err != nil {
+		return nil, err
+	}
 	if err := v.addDevices(request.Devices); err != nil {
 		return nil, err
 	}

@@ -26,6 +26,23 @@ func (v *View) resolveHome(home string) string {
 	return file.path
 }
 
+func (v *View) addLastingHome(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	if v.At(v.Home).Access != Private {
+		return fmt.Errorf("a command has one home: share %s with it, or give it one that lasts, not both", v.Home)
+	}
+	v.LastingHome = dir // if it is missing, the mount says so
+	if file, err := v.files.resolve(dir); err == nil {
+		if link := v.steeredBy(file); link != "" {
+			return steeringError(link, file.path)
+		}
+		v.LastingHome = file.path
+	}
+	return nil
+}
+
 // isSystemPlace reports directories that are no one's workspace.
 func isSystemPlace(dir string) bool {
 	return slices.Contains(hostpath.SystemDirectories, dir) || slices.Contains(programDirectories, dir) ||

@@ -120,6 +120,7 @@ func (v *View) Passages() (dirs []string) {
 	for _, stub := range v.Survey.Stubs {
 		add(stub.Path)
 	}
+	dirs = slices.DeleteFunc(dirs, func(dir string) bool { return v.LastingHome != "" && hostpath.Within(dir, v.Home) })
 	slices.Sort(dirs)
 	return slices.Compact(dirs)
 }

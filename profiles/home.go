@@ -1,0 +1,38 @@
+package profiles
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/spawnguard/spawnguard/internal/homes"
+	"github.com/spawnguard/spawnguard/nsjail"
+)
+
+func parseHomeName(name string) (string, error) { return name, checkName("a home", name) }
+
+func parseLogin(text string) (string, error) {
+	_, _, err := homes.ParseLogin(text)
+	return text, err
+}
+
+// addHome gives spec the lasting home, for a command that works in project.
+func (g *Grant) addHome(spec *nsjail.Spec, project string) error {
+	switch {
+	case g.Home == "" && (g.HomePerProject || len(g.HomeLogins) > 0):
+		return errors.New(`a home that is kept for each project, or has logins, needs a name: add --home NAME (key "home")`)
+	case g.Home == "":
+		return nil
+	case homes.Root() == "":
+		return errors.New("there is no directory to keep a home in; set HOME or XDG_STATE_HOME")
+	}
+	home := homes.Home{Name: g.Home, Logins: g.HomeLogins}
+	if g.HomePerProject {
+		home.Project = cmp.Or(project, "/")
+	}
+	uid, gid := -1, -1
+	if user := spec.User; user != nil {
+		uid, gid = int(user.UID), int(user.GID)
+	}
+	spec.Home, spec.Accompany = home.Dir(), func() (func(), error) { return home.Enter(uid, gid) }
+	return checkName("a home", g.Home)
+}
