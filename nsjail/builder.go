@@ -249,6 +249,11 @@ func (b *builder) beginStage(v *view.View) (_ *view.View, err error) {
 	if b.sandbox.stage, err = stage.Begin(b.stage, v.WritableRoots()); err != nil {
 		return nil, err
 	}
+	if !launch.MaySwitchUser() {
+		if err := b.sandbox.stage.CopyForeign(v.WritablePaths()); err != nil {
+			return nil, err
+		}
+	}
 	request := b.view
 	request.Hidden = append(slices.Clip(request.Hidden), b.sandbox.stage.Dir())
 	return view.Resolve(&request, b.disownEtc)

@@ -142,8 +142,12 @@ func scratchName(name string) string {
 // prepareEntry makes a directory, or a file's content under a scratch name.
 func (c *comparison) prepareEntry(ch *change) error {
 	like := ch.to
+	// Setgid on a directory is the real parent's to hand down, and so is its group.
+	parent, _ := c.live.stat(path.Dir(ch.name))
 	if ch.from.exists() {
 		like.uid, like.gid = ch.from.uid, ch.from.gid
+	} else if parent.mode&unix.S_ISGID != 0 {
+		like.gid = parent.gid
 	}
 	switch {
 	case ch.to.hasContent():
@@ -161,8 +165,6 @@ func (c *comparison) prepareEntry(ch *change) error {
 			return err
 		}
 	}
-	// Setgid on a directory is the real parent's to hand down.
-	parent, _ := c.live.stat(path.Dir(ch.name))
 	if err := c.stage.loans.promise(c.live, ch.name, unix.S_IFDIR|parent.mode&unix.S_ISGID|like.permissions()); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -110,6 +111,10 @@ func (b baseline) newest() (newest int64) {
 		}
 	}
 	return newest
+}
+
+func (b baseline) childrenFirst() []string {
+	return slices.SortedFunc(maps.Keys(b), func(x, y string) int { return strings.Compare(y, x) })
 }
 
 // outwaitClock lets the kernel's coarse clock pass a time, so that an edit made

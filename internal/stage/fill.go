@@ -106,7 +106,7 @@ func mirrorDirectory(staged, live *tree, name string) error {
 		return err
 	}
 	if like, _ := live.stat(name); like.isDir() {
-		staged.chown(name, like)
+		staged.chown(name, like.adopted())
 		return staged.chmod(name, like.mode|0o700)
 	}
 	return nil
@@ -154,7 +154,7 @@ func (s *Stage) CopyUp(name string) error {
 	if err != nil {
 		return err
 	}
-	return copyEntry(staged, name, live, name, original)
+	return copyEntry(staged, name, live, name, original.adopted())
 }
 
 // Remember keeps a digest of what each of some real paths means, for a review to

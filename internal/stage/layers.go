@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
@@ -118,7 +120,7 @@ func (s *Stage) addLayer(root string, later bool) (*layer, error) {
 	}
 	// The overlay's root takes its mode and owner from the upper directory.
 	if l.File == "" {
-		if err := top.imposeOn(l.upper()); err != nil {
+		if err := top.adopted().imposeOn(l.upper()); err != nil {
 			return nil, err
 		}
 	}
@@ -136,7 +138,8 @@ func (s *Stage) addLayer(root string, later bool) (*layer, error) {
 // prepare readies a layer for a run.
 func (l *layer) prepare() error {
 	if l.File == "" {
-		return errors.Join(Remove(filepath.Join(l.work(), "work")), os.MkdirAll(l.work(), 0o700))
+		// Overlayfs could not enter its own directory if that inherited a foreign group.
+		return errors.Join(Remove(filepath.Join(l.work(), "work")), os.MkdirAll(l.work(), 0o700), unix.Chmod(l.work(), 0o700))
 	}
 	if _, err := os.Lstat(filepath.Join(l.upper(), l.File)); err == nil {
 		return nil

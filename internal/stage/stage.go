@@ -5,6 +5,7 @@
 //	layers/N/upper     overlayfs's upper directory (userxattr)
 //	layers/N/work      overlayfs's work directory
 //	layers/N/baseline  the state of each real file before it was staged
+//	layers/N/copies    the state of each foreign file that was copied for a run
 //	loans              modes to put back, if diff or apply was interrupted
 package stage
 
@@ -160,7 +161,15 @@ func (s *Stage) load() error {
 		}
 		l.dir = s.layerDir(i)
 	}
-	return s.loans.repay()
+	if err := s.loans.repay(); err != nil || s.use == peeking {
+		return err
+	}
+	for _, l := range s.Layers {
+		if err := l.dropCopies(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Stage) initialise() error {
@@ -236,8 +245,8 @@ func (s *Stage) find(root string) *layer {
 // Close ends the use of the stage.
 func (s *Stage) Close() error {
 	for _, l := range s.Layers {
-		if s.use == running {
-			_ = s.noteBaseline(l) // whoever opens the stage next tries again
+		if s.use == running && l.dropCopies() == nil {
+			_ = s.noteBaseline(l) // whoever opens the stage next tries both again
 		}
 		if s.use != peeking {
 			// Overlayfs leaves a directory of mode 000, on which rm -r would stumble.

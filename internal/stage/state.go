@@ -51,8 +51,16 @@ func (s state) stillIs(now state) bool {
 		(s.ctime == now.ctime || s.ctime == 0 || now.ctime == 0)
 }
 
+// giveOwners does what it can: only root gives files away, but any member may
+// set the group.
+func (s state) giveOwners(chown func(uid, gid int) error) {
+	if chown(s.uid, s.gid) != nil {
+		_ = chown(-1, s.gid)
+	}
+}
+
 // imposeOn gives a directory of the stage this mode and, where allowed, owner.
 func (s state) imposeOn(dir string) error {
-	_ = os.Chown(dir, s.uid, s.gid)
+	s.giveOwners(func(uid, gid int) error { return os.Chown(dir, uid, gid) })
 	return unix.Chmod(dir, s.mode&0o7777)
 }

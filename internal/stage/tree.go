@@ -121,11 +121,13 @@ func (t *tree) list(name string) (names []string, opaque bool, err error) {
 	return names, mark[0] == 'y', err
 }
 
+const originAttribute = "user.overlay.origin"
+
 // isCopy reports a staged file that overlayfs copied from a real one, perhaps of
 // another name.
 func (t *tree) isCopy(name string) bool {
 	return t.at("read attribute", name, func(dir int, base string) error {
-		_, err := unix.Lgetxattr("/proc/self/fd/"+strconv.Itoa(dir)+"/"+base, "user.overlay.origin", nil)
+		_, err := unix.Lgetxattr("/proc/self/fd/"+strconv.Itoa(dir)+"/"+base, originAttribute, nil)
 		return err
 	}) == nil
 }
@@ -181,10 +183,10 @@ func (t *tree) chmod(name string, mode uint32) error {
 	})
 }
 
-// chown does what it can: only root gives files away.
 func (t *tree) chown(name string, like state) {
 	_ = t.at("chown", name, func(dir int, base string) error {
-		return unix.Fchownat(dir, base, like.uid, like.gid, unix.AT_SYMLINK_NOFOLLOW)
+		like.giveOwners(func(uid, gid int) error { return unix.Fchownat(dir, base, uid, gid, unix.AT_SYMLINK_NOFOLLOW) })
+		return nil
 	})
 }
 
@@ -208,7 +210,7 @@ func copyEntry(dst *tree, dstName string, src *tree, srcName string, like state)
 		return err
 	}
 	_, err = io.Copy(to, from)
-	_ = to.Chown(like.uid, like.gid)
+	like.giveOwners(to.Chown)
 	if err := errors.Join(err, to.Chmod(fs.FileMode(like.permissions())), to.Close()); err != nil {
 		return err
 	}

@@ -121,6 +121,14 @@ func appendAround(rules []plan.Rule, rule plan.Rule, holes []string) []plan.Rule
 }
 
 // Writes reports whether anything of the host's is writable, caches aside.
-func (v *View) Writes() bool {
-	return slices.ContainsFunc(v.sorted(), func(grant *Grant) bool { return grant.Access == Writable && !grant.cache })
+func (v *View) Writes() bool { return len(v.WritablePaths()) > 0 }
+
+// WritablePaths returns each path that is shared writable, caches aside.
+func (v *View) WritablePaths() (paths []string) {
+	for _, grant := range v.sorted() {
+		if grant.Access == Writable && !grant.cache {
+			paths = append(paths, grant.Path)
+		}
+	}
+	return paths
 }
