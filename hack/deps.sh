@@ -25,14 +25,18 @@ test_packages=(
 	curl:curl
 	dbus:/usr/bin/dbus-daemon
 	default-jdk-headless:javac
+	docker.io:docker
 	git:git
 	git-lfs:git-lfs
 	less:less
 	man-db:man
 	openssh-client:ssh
+	postgresql-client:psql
 	procps:ps
 	python3:/usr/bin/python3
+	python3-pip:/usr/bin/pip3
 	qemu-system-x86:qemu-system-x86_64
+	sqlite3:sqlite3
 	systemd:/usr/bin/busctl
 	tmux:tmux
 	util-linux:setpriv

@@ -42,17 +42,21 @@ func (c *call) explain(cause error, hitProcessLimit bool) {
 	case cause != nil && hitProcessLimit:
 		limit("pids", denial.Processes, "reached its limit of %d", c.limits.Processes)
 	}
-	if errors.As(cause, new(*ExitError)) || errors.Is(cause, ErrTimeout) {
-		c.guessDenials()
+	if output := c.streams.messages(); cause == nil && output != "" || errors.As(cause, new(*ExitError)) || errors.Is(cause, ErrTimeout) {
+		c.guessDenials(output, cause == nil)
 	}
 }
 
 // guessDenials adds what the command's messages suggest, where the cause is not
 // known already.
-func (c *call) guessDenials() {
+func (c *call) guessDenials(output string, succeeded bool) {
+	abi, _ := landlockABI()
 	searchPath, _ := lookupEnv(c.env, "PATH")
 	facts := denials.Facts{
-		Output:        c.streams.lastMessages(),
+		Output:        output,
+		Succeeded:     succeeded,
+		Env:           c.env,
+		PinsFiles:     c.sandbox.has(Landlock) && abi < landlockRefer,
 		Args:          c.args,
 		Path:          filepath.SplitList(searchPath),
 		View:          c.sandbox.view,
@@ -100,6 +104,7 @@ func nameField(want Want) string {
 		denial.Device:      "add " + want.Value + " to Spec.Devices",
 		denial.Execute:     "add " + want.Value + " to Spec.AllowExec",
 		denial.Host:        "add " + cmp.Or(want.Value, "the host") + " to Spec.AllowHosts",
+		denial.Variable:    "add " + want.Value + " to Spec.Env",
 		denial.HostNetwork: "set Spec.HostNetwork",
 		denial.User:        "set Spec.User to " + cmp.Or(want.Value, "the owner"),
 		denial.Filter:      "set Spec.Seccomp",

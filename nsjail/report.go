@@ -42,7 +42,7 @@ type Denial struct {
 
 // A Want is something that a command lacked. Its Access is one of "read",
 // "write", "share" (either), "unhide", "socket", "device" and "execute", with a path or
-// program as its Value; "host" or "user", with that; "accept", with the stage
+// program as its Value; "host", "variable" or "user", with that; "accept", with the stage
 // that holds what was kept from a protected path; "host-network", "filter",
 // "unstaged" or "fallback"; or more "time", "output", "descriptors", "memory" or
 // "processes".

@@ -7,16 +7,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// tailSize is how much of a command's last messages is kept to explain a failure.
-const tailSize = 8 << 10
-
 // A sink passes one stream of output to the caller, up to its limit.
 type sink struct {
 	streams        *streams
 	to             io.Writer
 	limit, written int64
 	cause          error // for passing the limit
-	keepTail       bool
+	transcribed    bool
 	shared         bool // the other stream has the same writer
 	lossy          bool // a failure to write is not the call's failure
 }
@@ -35,10 +32,9 @@ func (k *sink) Write(data []byte) (int, error) {
 		return len(data), nil
 	}
 
-	if k.keepTail {
-		latest := allowed[max(0, len(allowed)-tailSize):]
+	if k.transcribed {
 		s.mu.Lock()
-		s.tail = append(s.tail[max(0, len(s.tail)+len(latest)-tailSize):], latest...)
+		s.transcript.Add(allowed)
 		s.mu.Unlock()
 	}
 	if k.shared {
@@ -56,8 +52,8 @@ func (k *sink) Write(data []byte) (int, error) {
 	return len(data), err
 }
 
-func (s *streams) lastMessages() string {
+func (s *streams) messages() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return string(s.tail)
+	return s.transcript.String()
 }

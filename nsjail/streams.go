@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/nsjail/internal/denials"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/terminal"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
@@ -57,9 +58,9 @@ type streams struct {
 	stalled atomic.Bool
 	writing sync.Mutex // held to write to a writer that both streams share
 
-	mu   sync.Mutex
-	tail []byte
-	err  error
+	mu         sync.Mutex
+	transcript denials.Transcript
+	err        error
 }
 
 func (s *streams) open(c *Cmd, limits Limits) error {
@@ -80,8 +81,8 @@ func (s *streams) open(c *Cmd, limits Limits) error {
 	shared := sameWriter(c.Stdout, c.Stderr)
 	merged := shared && limits.StdoutBytes == 0 && limits.StderrBytes == 0
 	for i, out := range []sink{
-		{to: c.Stdout, limit: limits.StdoutBytes, cause: ErrStdoutLimit, keepTail: merged, shared: shared},
-		{to: c.Stderr, limit: limits.StderrBytes, cause: ErrStderrLimit, keepTail: true, shared: shared},
+		{to: c.Stdout, limit: limits.StdoutBytes, cause: ErrStdoutLimit, transcribed: merged, shared: shared},
+		{to: c.Stderr, limit: limits.StderrBytes, cause: ErrStderrLimit, transcribed: true, shared: shared},
 	} {
 		number := i + 1
 		file, _ := out.to.(*os.File)
@@ -145,7 +146,7 @@ func (s *streams) findTerminal(files [3]*os.File, limits Limits) {
 		}
 		s.files[number] = ownTerminal
 		s.modes.To = file
-		screen := &sink{streams: s, to: &s.modes, limit: limits.StdoutBytes, cause: ErrStdoutLimit, keepTail: true, lossy: true}
+		screen := &sink{streams: s, to: &s.modes, limit: limits.StdoutBytes, cause: ErrStdoutLimit, transcribed: true, lossy: true}
 		if number == 2 && s.files[1] != ownTerminal {
 			screen.limit, screen.cause = limits.StderrBytes, ErrStderrLimit
 		}

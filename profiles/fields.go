@@ -52,7 +52,7 @@ var fields = sync.OnceValue(func() []*field {
 		{"publish", "publish", "", list(port, func(g *Grant) *[]uint16 { return &g.Publish }),
 			"make `PORT` inside reachable on the host's loopback"},
 
-		{"env", "env", "", list(variable, func(g *Grant) *[]string { return &g.Env }),
+		{"env", "env", denial.Variable, list(variable, func(g *Grant) *[]string { return &g.Env }),
 			"pass on or set the variable `NAME[=VALUE]`"},
 		{"env-all", "envAll", "", one(yes, func(g *Grant) *bool { return &g.AllEnv }),
 			"pass on the whole environment"},

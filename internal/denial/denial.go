@@ -17,11 +17,12 @@ const (
 	Read  Access = "read"
 	Write Access = "write"
 	// Share is either of those, for a working directory.
-	Share   Access = "share"
-	Unhide  Access = "unhide"
-	Socket  Access = "socket"
-	Device  Access = "device"
-	Execute Access = "execute"
+	Share    Access = "share"
+	Unhide   Access = "unhide"
+	Socket   Access = "socket"
+	Device   Access = "device"
+	Execute  Access = "execute"
+	Variable Access = "variable"
 	// Host has no value if the command did not say which it wanted.
 	Host        Access = "host"
 	HostNetwork Access = "host-network"

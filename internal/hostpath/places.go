@@ -61,9 +61,13 @@ func IsPublic(dir string) bool { return modeOf(dir)&unix.S_ISVTX != 0 }
 
 // HasManifest reports whether dir looks like a project though it is in no repository.
 func HasManifest(dir string) bool {
-	manifests := []string{"go.mod", "package.json", "Cargo.toml", "pyproject.toml", "requirements.txt", "Makefile"}
 	return slices.ContainsFunc(manifests, func(name string) bool { return Exists(dir + "/" + name) })
 }
+
+// IsManifest reports a file name that marks a project.
+func IsManifest(name string) bool { return slices.Contains(manifests, name) }
+
+var manifests = []string{"go.mod", "package.json", "Cargo.toml", "pyproject.toml", "requirements.txt", "Makefile"}
 
 // Digest returns a file name that is particular to text.
 func Digest(text string) string {

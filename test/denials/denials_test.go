@@ -135,6 +135,8 @@ func TestFailuresOfTheCommandsOwnGetNoHint(t *testing.T) {
 		{"grep", "-q", "absent", "/etc/passwd"}, {"ls", "--bad-flag"}, {"mkdir", "/tmp/absent/x"}, {"cp", "absent", "@/out"},
 		sh("no-such-program"), sh("./README"), sh("cat ~/.aws/credentials"), sh("echo >absent/x"), sh("cd /tmp/absent"),
 		sh("touch x; chmod 0 x; cat x/y"), sh("echo 'see @/data/input' >&2; exit 1"), sh("echo 'mount failed' >&2; exit 1"),
+		sh("head @/data/absent"), sh("wc <@/data/absent"), sh("cp absent ../out/new"), sh("echo ../data/input >list; cat absent"),
+		sh("set -u; echo $ABSENT"), sh("echo x >/dev/full"), sh("grep -q ../data/input README"),
 		{"python3", "-c", "import absent"}, {"node", "absent.js"}, {"git", "log"},
 	} {
 		t.Run(strings.Join(command, " "), func(t *testing.T) {
@@ -148,8 +150,52 @@ func TestFailuresOfTheCommandsOwnGetNoHint(t *testing.T) {
 			}
 		})
 	}
-	if _, denials := newHost(t).confined("", sh("cat @/data/input; true")...); len(denials) > 0 {
-		t.Errorf("after a success: %+v", denials)
+}
+
+func TestARefusedWriteIsNamedAfterASuccess(t *testing.T) {
+	for script, flag := range map[string]string{
+		"touch private/x":                    "--rw @/project/private",
+		"touch private/x; seq 100000 >&2":    "--rw @/project/private",
+		"bash -c 'echo x >private/key'":      "--rw @/project/private/key",
+		"rm private/key":                     "--rw @/project/private",
+		"echo x >../out/new":                 "--rw @/out",
+		"echo x >.envrc":                     "--rw @/project/.envrc",
+		"cat ../data/input; ls ~/.ssh":       "",
+		"test -w private; ../tools/greet":    "",
+		"touch private/x 2>/dev/null":        "",
+		"echo touch private/x: >&2; rm none": "",
+	} {
+		h := newHost(t)
+		if control := newHost(t).run("sh", "-c", script); flag != "" && control.Status != 0 {
+			t.Errorf("%s fails unconfined: %+v", script, control)
+		}
+		result, d := h.confined("--ro private", sh(script+"; true")...)
+		named := len(d) == 1 && strings.Contains(d[0].Hint, h.expand(flag)+" ") && strings.HasSuffix(result.Stderr, d[0].Hint+"\n")
+		if result.Status != 0 || flag == "" && len(d) > 0 || flag != "" && !named {
+			t.Errorf("%s: status %d, %+v", script, result.Status, d)
+		}
+	}
+}
+
+func TestAHintDoesNotNeedEnglish(t *testing.T) {
+	h := newHost(t)
+	if _, d := h.confined("", sh("cat ../data/input 2>&1 | sed 's/No such.*/Datei oder Verzeichnis nicht gefunden/' >&2; exit 1")...); len(d) != 1 || d[0].Want.Value != h.expand("@/data/input") {
+		t.Errorf("%+v", d)
+	}
+}
+
+func TestOwnersThatTheSandboxCannotGive(t *testing.T) {
+	h := newHost(t)
+	hint := "newgrp"
+	if os.Geteuid() == 0 {
+		hint = "--no-same-owner"
+	}
+	h.run("tar", "cf", "a.tar", "--owner=54321", "--group=54321", "README")
+	if result, d := h.confined("", "tar", "xf", "a.tar", "--same-owner"); len(d) != 1 || !strings.Contains(d[0].Hint, hint) {
+		t.Errorf("%+v", result)
+	}
+	if result, _ := h.confined("", "tar", "xf", "a.tar", "--no-same-owner"); result.Status != 0 {
+		t.Errorf("%+v", result)
 	}
 }
 

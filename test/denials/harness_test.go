@@ -20,6 +20,7 @@ func TestMain(m *testing.M) { testbed.Main(m, "spawnguard") }
 type host struct {
 	t   *testing.T
 	top string
+	env []string
 }
 
 func newHost(t *testing.T) host {
@@ -36,7 +37,7 @@ func newHost(t *testing.T) host {
 		testbed.WriteFile(t, filepath.Join(top, name), content+"\n", 0o644)
 	}
 	testbed.WriteFile(t, filepath.Join(top, "tools/greet"), "#!/bin/sh\necho hello\n", 0o755)
-	return host{t, top}
+	return host{t: t, top: top}
 }
 
 func (h host) expand(text string) string { return strings.ReplaceAll(text, "@", h.top) }
@@ -48,7 +49,7 @@ func (h host) run(program string, args ...string) testbed.Result {
 		cmd.Args = append(cmd.Args, h.expand(arg))
 	}
 	cmd.Dir = h.expand("@/project")
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), h.expand("HOME=@/home")}
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), h.expand("HOME=@/home")}, h.env...)
 	return testbed.Run(h.t, cmd)
 }
 

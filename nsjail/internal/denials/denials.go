@@ -1,6 +1,6 @@
-// Package denials works out, after a command has failed, what the sandbox kept
-// from it. The kernel does not say, so it reads the command's messages, and
-// names only what the view and the host bear out.
+// Package denials works out, after a command has ended, what the sandbox kept
+// from it. The kernel does not tell an ordinary user, so it reads the command's
+// messages, and names only what the view and the host bear out.
 package denials
 
 import (
@@ -49,11 +49,12 @@ const (
 	HostNetwork
 )
 
-// Facts are what is known of a failed run.
+// Facts are what is known of a run.
 type Facts struct {
-	// Output is the end of what the command wrote to stderr or its terminal.
-	Output string
-	Args   []string
+	// Output is the [Transcript] of the command's stderr or terminal.
+	Output    string
+	Args, Env []string
+	Succeeded bool
 	// Path is the command's PATH.
 	Path []string
 	View *view.View
@@ -61,6 +62,8 @@ type Facts struct {
 	// was refused as "permission denied".
 	Namespaces bool
 	Staged     bool
+	// PinsFiles says that Landlock kept every file in its directory, as its first ABI does.
+	PinsFiles bool
 	// AsRoot says that the command ran as uid 0, which it did without capabilities.
 	AsRoot  bool
 	Network Network
@@ -81,20 +84,32 @@ func Guess(facts Facts) []Denial {
 			found = append(found, *d)
 		}
 	}
-	for _, m := range readMessages(facts.Output) {
-		for _, guess := range []func(message) *Denial{facts.limit, facts.host, facts.file, facts.syscall} {
-			if d := guess(m); d != nil {
-				add(d)
-				break
+	messages := readMessages(facts.Output)
+	try := func(guesses ...func(message) *Denial) {
+		for _, m := range messages {
+			for _, guess := range guesses {
+				if d := guess(m); d != nil {
+					add(d)
+					break
+				}
 			}
 		}
 	}
+	if facts.Succeeded {
+		try(facts.swallowedWrite)
+		return found[:min(len(found), maxDenials)]
+	}
+	try(facts.limit, facts.host, facts.rename, facts.owner, facts.file, facts.syscall)
 	if facts.BadCall {
 		add(&Denial{Syscall, "SIGSYS", "the system call filter ended the command, as it does a 32-bit program", want(denial.Filter, "")})
 	}
+	// Weaker signs count only where the stronger found nothing.
 	if len(found) == 0 {
-		for _, arg := range facts.Args[min(1, len(facts.Args)):min(len(facts.Args), 64)] {
-			add(facts.argument(arg))
+		try(facts.mention, facts.variable)
+	}
+	if len(found) == 0 {
+		for _, d := range facts.fromOperands(messages) {
+			add(d)
 		}
 	}
 	// Clients repeat a failed lookup, not always with the name.

@@ -39,3 +39,17 @@ func FuzzGuess(f *testing.F) {
 		}
 	})
 }
+
+func TestATranscriptKeepsEarlyRefusalsWithinItsBounds(t *testing.T) {
+	const refusal = "touch: cannot touch 'x': Read-only file system\n"
+	for _, size := range []int{1, 7, 64 << 10} {
+		var transcript Transcript
+		output := strings.Repeat("noise\n", 5000) + refusal + strings.Repeat("x", 50_000) + "\n" + strings.Repeat("y: Permission denied\n", 5000) + "the end"
+		for piece := range slices.Chunk([]byte(output), size) {
+			transcript.Add(piece)
+		}
+		if kept := transcript.String(); !strings.HasPrefix(kept, refusal) || !strings.HasSuffix(kept, "the end") || len(kept) > 2*(tailSize+maxRefusals) {
+			t.Errorf("in pieces of %d: %d bytes, %.80q", size, len(kept), kept)
+		}
+	}
+}

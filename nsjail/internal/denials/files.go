@@ -17,7 +17,9 @@ import (
 // A complaint is what a message says went wrong with a file.
 type complaint struct {
 	missing, readOnly, denied, busy bool
-	writing                         bool
+	// overflow is overlayfs refusing to copy a file whose owner the sandbox lacks.
+	overflow bool
+	writing  bool
 	// unlinking needs the directory to be writable, not the file.
 	unlinking bool
 }
@@ -29,9 +31,10 @@ func (m message) complaint() complaint {
 		readOnly: m.says("read-only file system", "erofs"),
 		denied:   m.says("permission denied", "eacces", "operation not permitted", "eperm"),
 		busy:     m.says("resource busy", "ebusy"),
+		overflow: m.says("value too large for", "eoverflow"),
 	}
 	c.unlinking = m.hasWord("remove", "unlink", "rmdir", "move", "rename") != ""
-	c.writing = c.readOnly || c.unlinking || m.hasWord("create", "creating", "write", "writing", "touch", "mkdir", "tee") != ""
+	c.writing = c.readOnly || c.overflow || c.unlinking || m.hasWord("create", "creating", "write", "writing", "touch", "mkdir", "tee") != ""
 	return c
 }
 
@@ -40,26 +43,71 @@ func (c complaint) needs(p place) string {
 	if c.unlinking {
 		return hostpath.ExistingPart(path.Dir(p.path))
 	}
+	// Whoever reads a project's manifest goes on to its other files.
+	if dir := path.Dir(p.path); !c.writing && hostpath.IsManifest(path.Base(p.path)) && !hostpath.HoldsHome(dir) && !hostpath.IsCommonGround(dir) {
+		return dir
+	}
 	return hostpath.ExistingPart(p.path)
 }
 
 func (f *Facts) file(m message) *Denial {
-	if f.Staged && m.says("invalid cross-device link", "exdev") && !m.says("/tmp/") {
-		return &Denial{Syscall, "rename", "while writes are staged, a directory of the real tree cannot be renamed in one call, though mv can move it", want(denial.Unstaged, "")}
-	}
 	c := m.complaint()
-	if !c.missing && !c.readOnly && !c.denied && !c.busy {
+	if !c.missing && !c.readOnly && !c.denied && !c.busy && !c.overflow {
 		return nil
 	}
 	if c.missing && !c.writing && m.says("warning") {
 		return nil
 	}
-	for _, subject := range m.subjects() {
+	subjects := m.subjects()
+	for _, subject := range subjects {
 		if d := f.execution(subject, c); d != nil {
 			return d
 		}
 		if d := f.access(f.locate(subject), c); d != nil {
 			return d
+		}
+	}
+	for _, subject := range subjects {
+		if !path.IsAbs(subject) && !f.Succeeded {
+			if d := f.inOperand(subject, c); d != nil {
+				return d
+			}
+		}
+	}
+	return nil
+}
+
+// swallowedWrite is for a command that succeeded. One that only looks for a
+// file, or cannot keep a cache, has lost nothing.
+func (f *Facts) swallowedWrite(m message) *Denial {
+	// A shell's redirection does not say that it was writing.
+	if c := m.complaint(); !c.writing && !c.denied && !c.busy || m.hasWord("cache") != "" {
+		return nil
+	}
+	if d := f.file(m); d != nil && (d.Kind == Write || d.Kind == Protected) {
+		return d
+	}
+	return nil
+}
+
+// mention takes any wording, and any language that uses a colon, for a complaint
+// about a path that the host has and the sandbox lacks.
+func (f *Facts) mention(m message) *Denial {
+	if !m.soundsLikeFailure() && !strings.Contains(m.text, ": ") {
+		return nil
+	}
+	// In these words, tar and SQLite also say that they could not create a file.
+	mayCreate := m.says("cannot open", "unable to open", "failed to open") && !m.says("read", "sh: ")
+	for _, subject := range m.subjects() {
+		if !strings.Contains(subject, "/") {
+			continue
+		}
+		p := f.locate(subject)
+		if d := f.access(p, complaint{missing: true}); d != nil {
+			return d
+		}
+		if parent := f.locate(path.Dir(p.path)); mayCreate && p.info == nil && f.isKeptOut(parent) {
+			return &Denial{Write, p.path, "absent on the host too; if it was to be created, its directory is not shared with the sandbox", want(denial.Write, parent.path)}
 		}
 	}
 	return nil
@@ -91,6 +139,8 @@ func (f *Facts) access(p place, c complaint) *Denial {
 		return &Denial{kind, p.path, "a device of the host", want(denial.Device, p.path)}
 	case f.isKeptOut(p) && (c.missing || c.readOnly || (c.denied && !f.Namespaces)):
 		return &Denial{kind, p.path, "exists on the host, but is not shared with the sandbox", want(access, c.needs(p))}
+	case c.overflow && p.grant.Access != view.ReadOnly:
+		return f.unmapped(p)
 	case isShared(p.grant) && c.denied && f.AsRoot && f.Namespaces:
 		return foreign(p, kind)
 	case p.grant.Access == view.ReadOnly:
@@ -106,6 +156,18 @@ func (f *Facts) access(p place, c complaint) *Denial {
 		if f.isKeptOut(parent) || (parent.info != nil && parent.grant.Access == view.Absent && (c.readOnly || !f.Namespaces)) {
 			return &Denial{Write, p.path, "its directory is not shared with the sandbox", want(denial.Write, parent.path)}
 		}
+	}
+	return nil
+}
+
+// unmapped explains a file of another owner or group, which a stage lacks a copy of.
+func (f *Facts) unmapped(p place) *Denial {
+	var stat unix.Stat_t
+	for name := hostpath.ExistingPart(p.path); isShared(f.View.At(name)) && name != "/"; name = path.Dir(name) {
+		if unix.Lstat(name, &stat) != nil || int(stat.Uid) == os.Geteuid() && int(stat.Gid) == os.Getegid() {
+			continue
+		}
+		return &Denial{Write, name, "its owner or group does not exist in the sandbox, so the kernel cannot copy it on a write", want(denial.Write, hostpath.ExistingPart(p.path))}
 	}
 	return nil
 }
@@ -136,8 +198,10 @@ func (f *Facts) readOnly(p place, c complaint) *Denial {
 	existing := c.needs(p)
 	guarded := p.grant.Origin == view.Protected || p.grant.Origin == view.Vital
 	landlocked := c.denied && !f.Namespaces && unix.Access(existing, unix.W_OK) == nil && (c.writing || p.info == nil || p.info.Mode()&0o111 == 0)
+	// Node's recursive mkdir passes on the first error that it met, not the last.
+	misreported := c.missing && c.writing && !c.unlinking && p.info == nil && existing == path.Dir(p.path)
 	switch {
-	case !c.readOnly && !landlocked && (!c.busy || !guarded):
+	case !c.readOnly && !landlocked && !misreported && (!c.busy || !guarded):
 		return nil
 	case p.grant.Origin == view.Vital:
 		return &Denial{Protected, p.path, "spawnguard's policy, journal and programs are never writable; change it outside the sandbox", denial.Want{}}
@@ -149,22 +213,4 @@ func (f *Facts) readOnly(p place, c complaint) *Denial {
 		return nil
 	}
 	return &Denial{Write, p.path, "read-only in the sandbox", want(denial.Write, existing)}
-}
-
-// argument covers commands that complain in other words, or not at all. An
-// argument may be a pattern that only looks like a directory, so in silence it
-// has to be a file.
-func (f *Facts) argument(arg string) *Denial {
-	if strings.HasPrefix(arg, "-") {
-		_, arg, _ = strings.Cut(arg, "=")
-	}
-	silent := strings.TrimSpace(f.Output) == ""
-	if !strings.Contains(arg, "/") || len(arg) > unix.PathMax || (!silent && !strings.Contains(f.Output, arg)) {
-		return nil
-	}
-	p := f.locate(arg)
-	if p.veil == "" && (p.info == nil || (silent && !p.info.Mode().IsRegular())) {
-		return nil
-	}
-	return f.access(p, complaint{missing: true})
 }

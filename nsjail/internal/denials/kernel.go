@@ -14,6 +14,28 @@ func (f *Facts) limit(m message) *Denial {
 	return &Denial{Limit, "descriptors", fmt.Sprintf("each process may open %d files", f.Descriptors), want(denial.Descriptors, "")}
 }
 
+func (f *Facts) rename(m message) *Denial {
+	switch {
+	case !m.says("invalid cross-device link", "exdev"):
+	case f.PinsFiles:
+		return &Denial{Syscall, "rename", "this kernel's Landlock forbids moving a file between directories; Linux 5.19 allows that, and so does a sandbox that has namespaces and need not have Landlock", denial.Want{}}
+	case f.Staged && !m.says("/tmp/"):
+		return &Denial{Syscall, "rename", "while writes are staged, a directory of the real tree cannot be renamed in one call, though mv can move it", want(denial.Unstaged, "")}
+	}
+	return nil
+}
+
+func (f *Facts) owner(m message) *Denial {
+	switch {
+	case !m.says("ownership", "changing group", "chown", "lchown", "fchown", "chgrp"):
+	case f.AsRoot && m.says("operation not permitted", "eperm"):
+		return &Denial{Syscall, "chown", "root has no capabilities in the sandbox, so it cannot give files away; tar does without if given --no-same-owner", denial.Want{}}
+	case !f.AsRoot && f.Namespaces && m.says("invalid argument", "einval"):
+		return &Denial{Syscall, "chown", "the kernel gives your sandbox only your own user and primary group; to use another of your groups, run newgrp first", denial.Want{}}
+	}
+	return nil
+}
+
 func (f *Facts) syscall(m message) *Denial {
 	refused := m.says("operation not permitted", "eperm", "function not implemented", "enosys") ||
 		(strings.HasPrefix(m.lower, "mount: ") && m.says("permission denied"))

@@ -3,6 +3,8 @@ package denials
 import (
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // A message is one line of a command's output.
@@ -13,7 +15,19 @@ type message struct {
 
 func readMessages(output string) []message {
 	var messages []message
+	var effect string
 	for line := range strings.FieldsFuncSeq(withoutColours(output), func(r rune) bool { return r == '\n' || r == '\r' }) {
+		// Programs in Rust give the path on one line, and the reason below it.
+		if line == "Caused by:" && len(messages) > 0 {
+			effect = messages[len(messages)-1].text
+			continue
+		}
+		if effect != "" && !strings.Contains(line, "/") {
+			line = effect[max(0, len(effect)-unix.PathMax):] + ":" + line
+		}
+		if effect = ""; strings.TrimSpace(line) == "" {
+			continue
+		}
 		lower := []byte(line)
 		for i, b := range lower {
 			if 'A' <= b && b <= 'Z' {
@@ -47,6 +61,10 @@ func (m message) says(phrases ...string) bool {
 	return false
 }
 
+func (m message) soundsLikeFailure() bool {
+	return m.says("error", "fatal", "fail", "cannot", "can't", "could not", "couldn't", "unable", "no such", "not ", "missing", "invalid")
+}
+
 // hasWord finds words that stand alone, not as part of a name or a path.
 func (m message) hasWord(words ...string) string {
 	for word := range strings.FieldsFuncSeq(m.lower, func(r rune) bool { return !isWordRune(r) && r != '/' && r != '.' }) {
@@ -68,9 +86,24 @@ const maxSubjects = 8
 // write either `...'NAME'...` or `program: doing NAME: reason`.
 func (m message) subjects() []string {
 	subjects := quoted(m.text)
-	if len(subjects) > 0 {
-		return subjects[:min(len(subjects), maxSubjects)]
+	if len(subjects) == 0 || !strings.Contains(strings.Join(subjects, ""), "/") && strings.Contains(m.text, " /") {
+		subjects = append(subjects, m.unquoted()...)
 	}
+	for i, subject := range subjects {
+		subjects[i] = withoutScheme(subject)
+	}
+	subjects = slices.DeleteFunc(subjects, func(subject string) bool { return subject == "" })
+	return subjects[:min(len(subjects), maxSubjects)]
+}
+
+func withoutScheme(name string) string {
+	for _, scheme := range [...]string{"file://", "unix://", "unix:"} {
+		name = strings.TrimPrefix(name, scheme)
+	}
+	return name
+}
+
+func (m message) unquoted() (subjects []string) {
 	clauses := strings.Split(m.text, ": ")
 	if len(clauses) > 2 {
 		clauses = clauses[1:] // the program that complains
@@ -87,8 +120,7 @@ func (m message) subjects() []string {
 			}
 		}
 	}
-	subjects = slices.DeleteFunc(subjects, func(subject string) bool { return subject == "" })
-	return subjects[:min(len(subjects), maxSubjects)]
+	return subjects
 }
 
 func quoted(text string) (found []string) {

@@ -29,7 +29,9 @@ func isShared(grant view.Grant) bool {
 // locate follows only the links that the command could have followed, so that a
 // hint tells it nothing of where the others lead.
 func (f *Facts) locate(name string) place {
-	if !path.IsAbs(name) {
+	if rest, inHome := strings.CutPrefix(name, "~/"); inHome {
+		name = f.View.Home + "/" + rest
+	} else if !path.IsAbs(name) {
 		name = f.View.Dir + "/" + name
 	}
 	here, rest := "/", strings.Split(name, "/")
