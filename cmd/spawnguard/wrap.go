@@ -23,14 +23,18 @@ func newWrapCommand() *cobra.Command {
 	var granted profiles.GrantFlags
 	var write bool
 	command := &cobra.Command{
-		Use:   "wrap [flags] CONFIG.json",
+		Use:   "wrap [flags] CONFIG",
 		Short: "Confine the stdio servers in an MCP client's configuration",
 		Long: `Print an MCP client's configuration with each stdio server started by
 "spawnguard run", and list each server's grants on stderr. A server gets its own
-code, its "env" and what the flags name. An npx or uvx server also gets its
-registry and a cache.`,
+code, its "env", a lasting home and what the flags name. An npx or uvx server
+also gets its registry and a cache.
+
+CONFIG is a JSON file with "mcpServers", as most clients and Gemini CLI have,
+VS Code's, Zed's or opencode's, or Codex's config.toml.`,
 		Example: `  spawnguard wrap --ro ~/notes .mcp.json
-  spawnguard wrap --server github --allow-host api.github.com --write ~/.cursor/mcp.json`,
+  spawnguard wrap --server github --allow-host api.github.com --write ~/.codex/config.toml
+  spawnguard wrap --undo --server github --write ~/.codex/config.toml`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return errors.New("wrap takes one configuration file")
@@ -40,6 +44,9 @@ registry and a cache.`,
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			if options.Grant, err = granted.Read(); err != nil {
 				return err
+			}
+			if grants := profiles.Entries(options.Grant); options.Undo && len(grants) > 0 {
+				return fmt.Errorf("--undo takes no grants, such as %s; to change them, undo and then wrap again", grants[0].Flag)
 			}
 			// A fault found later would stop a server where its client hides the message.
 			if _, err := profiles.Include(options.Grant, ""); err != nil {
@@ -51,6 +58,7 @@ registry and a cache.`,
 	flags := command.Flags()
 	flags.StringArrayVar(&options.Servers, "server", nil, "wrap only the server of this `NAME`")
 	flags.BoolVar(&write, "write", false, "replace the file, keeping a backup")
+	flags.BoolVar(&options.Undo, "undo", false, "give wrapped servers their own commands back")
 	addGrantFlags(command, &granted)
 	return command
 }
@@ -107,6 +115,8 @@ func sayOutcome(outcome wrap.Outcome) {
 		case "--with":
 			out.add("  set-up", value)
 			hasNetwork = true // the set-up decides
+		case "--home":
+			out.add("  home", value)
 		case "--cache":
 			out.add("  cache", value)
 		case "--allow-host", "--net":

@@ -20,7 +20,8 @@ import (
 
 // envServer is an MCP server whose one tool returns its environment.
 const envServer = `#!/usr/bin/env node
-require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+import { createInterface } from "node:readline";
+createInterface({ input: process.stdin }).on("line", (line) => {
   const { id, method, params } = JSON.parse(line);
   const result = method === "initialize"
     ? { protocolVersion: params.protocolVersion, capabilities: { tools: {} }, serverInfo: { name: "env", version: "1" } }
@@ -28,15 +29,15 @@ require("readline").createInterface({ input: process.stdin }).on("line", (line) 
   if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result }));
 });`
 
-// startRegistry serves the package env-server, and counts its downloads.
-func startRegistry(t *testing.T) (url string, downloads *atomic.Int32) {
-	const manifest = `"name": "env-server", "version": "1.0.0", "bin": {"env-server": "main.js"}`
+// startRegistry serves code as the package env-server, and counts its downloads.
+func startRegistry(t *testing.T, code string) (url string, downloads *atomic.Int32) {
+	const manifest = `"name": "env-server", "version": "1.0.0", "type": "module", "bin": {"env-server": "main.js"}`
 	var tarball bytes.Buffer
 	compressor := gzip.NewWriter(&tarball)
 	archive := tar.NewWriter(compressor)
 	err := archive.AddFS(fstest.MapFS{
 		"package/package.json": {Data: []byte("{" + manifest + "}"), Mode: 0o644},
-		"package/main.js":      {Data: []byte(envServer), Mode: 0o755},
+		"package/main.js":      {Data: []byte(code), Mode: 0o755},
 	})
 	if err := errors.Join(err, archive.Close(), compressor.Close()); err != nil {
 		t.Fatal(err)
@@ -60,7 +61,7 @@ func startRegistry(t *testing.T) (url string, downloads *atomic.Int32) {
 func TestNpxServerStillStartsWithItsEnvAndACache(t *testing.T) {
 	testbed.Tool(t, "npx")
 	here(t, "node_modules")
-	registry, downloads := startRegistry(t)
+	registry, downloads := startRegistry(t, envServer)
 	d := newDesk(t, `{"command": "npx", "args": ["-y", "env-server"], "env": {"API_KEY": "its own key"}}`)
 	testbed.WriteFile(t, d.home+"/.npmrc", "registry="+registry+"/\n//elsewhere.example/:_authToken=npm-token\n", 0o600)
 	if listed := d.wrap("--write").Stderr; !strings.Contains(listed, strings.TrimPrefix(registry, "http://")) || strings.Contains(listed, "its own key") {

@@ -60,8 +60,8 @@ func here(t *testing.T, name string) string {
 }
 
 type call struct {
-	Name      string            `json:"name"`
-	Arguments map[string]string `json:"arguments"`
+	Name      string `json:"name"`
+	Arguments any    `json:"arguments"`
 }
 
 type reply struct {

@@ -14,15 +14,15 @@ import (
 // grantCode shares the server's own program, read-only. Directories among its
 // arguments are not shared: what a server is told to serve is not a grant.
 func (s *server) grantCode(g *grants) {
-	if strings.Contains(s.command+s.cwd, "${") || (len(s.args) > 0 && strings.Contains(s.args[0], "${")) {
-		g.notes = append(g.notes, "only the client can expand its ${…} paths: grant its code with --ro if it does not start")
+	if hasVariable(s.command+s.cwd) || (len(s.args) > 0 && hasVariable(s.args[0])) {
+		g.notes = append(g.notes, "only the client can expand the variables in its paths: grant its code with --ro if it does not start")
 	}
 	if s.cwd != "" {
 		g.read(s.locate("."))
 	}
 	if program := s.program(); program != "" {
 		g.readProgram(program, strings.Contains(s.command, "/"))
-	} else if !strings.Contains(s.command, "${") {
+	} else if !hasVariable(s.command) {
 		g.notes = append(g.notes, s.command+" was not found, so none of its files are shared")
 	}
 	name := strings.TrimRight(filepath.Base(s.command), "0123456789.")
@@ -38,11 +38,16 @@ func (s *server) grantCode(g *grants) {
 			g.readPackage(s.locate(arg))
 			g.readPackage(hostpath.Real(s.locate(arg)))
 			if !filepath.IsAbs(arg) && !g.covers(s.locate(".")) {
-				g.notes = append(g.notes, "it starts in the empty home: give "+arg+" as an absolute path")
+				g.notes = append(g.notes, "it starts in its own home: give "+arg+" as an absolute path")
 			}
 			return
 		}
 	}
+}
+
+// hasVariable knows ${NAME}, Gemini CLI's $NAME and opencode's {env:NAME}.
+func hasVariable(path string) bool {
+	return strings.Contains(path, "$") || strings.Contains(path, "{env:") || strings.Contains(path, "{file:")
 }
 
 // program returns the path of the server's command, or "".

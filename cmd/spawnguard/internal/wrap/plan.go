@@ -21,13 +21,16 @@ type grants struct {
 
 func (s *server) plan(configPath string, options Options) Outcome {
 	outcome := Outcome{Name: s.name}
+	flags, isWrapped := s.runFlags(options.Launcher)
 	switch program := filepath.Base(s.command); {
+	case s.unreachable != "":
+		outcome.State = "left alone: " + s.unreachable
 	case s.command == "":
 		outcome.State = "left alone: not a stdio server"
-	case (program == "spawnguard" || s.command == options.Launcher) && len(s.args) > 0 && s.args[0] == "run":
-		outcome.State, outcome.Flags = "already wrapped", s.args[1:]
-		if end := slices.Index(outcome.Flags, "--"); end >= 0 {
-			outcome.Flags = outcome.Flags[:end]
+	case isWrapped:
+		outcome.State, outcome.Flags = "already wrapped", flags
+		if !slices.Contains(flags, "--home") && !slices.Contains(flags, "--with") {
+			outcome.Notes = []string{"what it writes in its home is lost when it stops; wrap it again after --undo"}
 		}
 	case program == "spawnguard" || program == "spawnguard-mcp":
 		outcome.State = "left alone: it confines its commands itself"
@@ -49,7 +52,17 @@ func (s *server) flags(configPath string, options Options) (flags, notes []strin
 		place := sha256.Sum256([]byte(configPath + "\x00" + s.base))
 		g.Cache = s.name + "-" + hex.EncodeToString(place[:6])
 	}
-	if whole, _ := profiles.Include(g.Grant, s.locate(".")); (&grants{Grant: whole}).covers(hostpath.Real(configPath)) {
+	whole := &grants{}
+	whole.Grant, _ = profiles.Include(g.Grant, s.locate("."))
+	if whole.Home == "" {
+		// The same each time that this entry is wrapped, and no other entry's.
+		g.Home = hostpath.Slug("mcp_"+s.name, configPath+"\x00"+s.base+"\x00"+s.name)
+	}
+	s.keepState(g, whole)
+	if s.entry.member("envFile") != nil {
+		g.notes = append(g.notes, `add --env NAME to its args for each variable in its "envFile"`)
+	}
+	if whole.covers(hostpath.Real(configPath)) {
 		// It holds other servers' secrets, and these very flags.
 		g.Hidden = append(g.Hidden, configPath)
 		g.notes = append(g.notes, "it can read the directory of this configuration: keep no backup with secrets there")

@@ -55,15 +55,15 @@ func TestOnlyTheCommandAndItsArgumentsChange(t *testing.T) {
   }
 } // end`
 	after := strings.NewReplacer(
-		`"cat", "args": [`, `"`+launcher+`", "args": ["run", "--named-only", "--env", "TOKEN", "--", "cat", `,
-		"\"cat\", /* why */\n      \"args\": [", `"`+launcher+"\", /* why */\n      \"args\": [\n        \"run\",\n        \"--named-only\",\n        \"--\",\n        \"cat\",",
-		"\"cat\"\n", `"`+launcher+"\",\n      \"args\": [\"run\", \"--named-only\", \"--\", \"cat\"]\n",
+		`"cat", "args": [`, `"`+launcher+`", "args": ["run", "--named-only", "--home", "h", "--env", "TOKEN", "--", "cat", `,
+		"\"cat\", /* why */\n      \"args\": [", `"`+launcher+"\", /* why */\n      \"args\": [\n        \"run\",\n        \"--named-only\",\n        \"--home\",\n        \"h\",\n        \"--\",\n        \"cat\",",
+		"\"cat\"\n", `"`+launcher+"\",\n      \"args\": [\"run\", \"--named-only\", \"--home\", \"h\", \"--\", \"cat\"]\n",
 	).Replace(before)
 	for _, saved := range []func(string) string{
 		func(text string) string { return text },
 		func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") + "\r\n" },
 	} {
-		got, _, err := Config(home+"/c.json", []byte(saved(before)), Options{Launcher: launcher})
+		got, _, err := Config(home+"/c.json", []byte(saved(before)), Options{Launcher: launcher, Grant: profiles.Grant{Home: "h"}})
 		if err != nil || string(got) != saved(after) {
 			t.Fatalf("%v\n%s", err, got)
 		}
@@ -72,6 +72,11 @@ func TestOnlyTheCommandAndItsArgumentsChange(t *testing.T) {
 			t.Errorf("wrapped twice: %v\n%s", err, again)
 		}
 	}
+}
+
+func withoutHome(flags []string) []string {
+	i := slices.Index(flags, "--home")
+	return slices.Concat(flags[:i], flags[i+2:])
 }
 
 func TestGrants(t *testing.T) {
@@ -100,17 +105,18 @@ func TestGrants(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got := strings.ReplaceAll(strings.Join(outcomes[0].Flags[1:], " "), home, "~")
+		got := strings.ReplaceAll(strings.Join(withoutHome(outcomes[0].Flags)[1:], " "), home, "~")
 		if got = regexp.MustCompile(`-[0-9a-f]{12} `).ReplaceAllString(got, " "); got != want {
 			t.Errorf("%s\n got %s\nwant %s", entry, got, want)
 		}
 	}
 }
 
-func TestServersOfOneNameInTwoProjectsShareNoCache(t *testing.T) {
+func TestServersOfOneNameInTwoProjectsShareNoCacheOrHome(t *testing.T) {
 	const project = `{"mcpServers": {"s": {"command": "npx"}}}`
 	_, outcomes, err := Config(newHome(t)+"/c.json", []byte(`{"projects": {"/a": `+project+`, "/b": `+project+`}}`), Options{Launcher: launcher})
-	if err != nil || len(outcomes) != 2 || outcomes[0].Flags[1] != "--cache" || outcomes[0].Flags[2] == outcomes[1].Flags[2] {
+	if err != nil || len(outcomes) != 2 || outcomes[0].Flags[1] != "--cache" || outcomes[0].Flags[2] == outcomes[1].Flags[2] ||
+		outcomes[0].Flags[3] != "--home" || outcomes[0].Flags[4] == outcomes[1].Flags[4] {
 		t.Errorf("%+v, %v", outcomes, err)
 	}
 }
@@ -119,7 +125,7 @@ func TestConfigurationInsideAGrantIsHidden(t *testing.T) {
 	home := newHome(t, "app/.mcp.json")
 	_, outcomes, err := Config(home+"/app/.mcp.json", []byte(`{"mcpServers": {"a": {"command": "cat"}, "b": {"command": "cat"}}}`),
 		Options{Launcher: launcher, Grant: profiles.Grant{Writable: []string{home + "/app"}}, Servers: []string{"b"}})
-	if want := []string{"--named-only", "--rw", home + "/app", "--hide", home + "/app/.mcp.json"}; err != nil || len(outcomes) != 1 || !slices.Equal(outcomes[0].Flags, want) {
+	if want := []string{"--named-only", "--rw", home + "/app", "--hide", home + "/app/.mcp.json"}; err != nil || len(outcomes) != 1 || !slices.Equal(withoutHome(outcomes[0].Flags), want) {
 		t.Errorf("%+v, %v", outcomes, err)
 	}
 }
