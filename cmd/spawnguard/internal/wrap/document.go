@@ -98,7 +98,7 @@ func (n *node) texts() (texts []string, ok bool) {
 }
 
 func parse(path string, data []byte) (*document, error) {
-	d := &document{path: path, toml: strings.Contains(filepath.Base(path), ".toml")}
+	d := &document{path: path, toml: strings.Contains(strings.ToLower(filepath.Base(path)), ".toml")}
 	d.text, d.mark = strings.CutPrefix(string(data), byteOrderMark)
 	if d.toml {
 		return d, d.parseTOML()
