@@ -9,7 +9,7 @@ golangci_lint=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 nfpm=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
 # Each entry is PACKAGE:PROOF, the proof being a program or a file that it brings.
-build_packages=(make:make gcc:gcc libc6-dev:/usr/include/stdio.h pkg-config:pkg-config libseccomp-dev:/usr/include/seccomp.h)
+build_packages=(make:make gcc:gcc libc6-dev:/usr/include/stdio.h)
 peer_packages=(
 	bubblewrap:bwrap
 	nodejs:node
@@ -29,9 +29,11 @@ test_packages=(
 	git:git
 	git-lfs:git-lfs
 	less:less
+	libseccomp-dev:/usr/include/seccomp.h
 	man-db:man
 	openssh-client:ssh
 	postgresql-client:psql
+	pkg-config:pkg-config
 	procps:ps
 	python3:/usr/bin/python3
 	python3-pip:/usr/bin/pip3
@@ -86,8 +88,8 @@ install_npm_packages() {
 	done
 }
 
-# The guest's kernel and AppArmor tools are only unpacked: installing them would
-# change how this machine boots.
+# The guest's kernel, AppArmor's tools and Podman's profile are only unpacked:
+# installing them would change how this machine works.
 unpack() {
 	local dir=.cache/$1 package=$2
 	rm -rf "$dir.partial"
@@ -96,13 +98,14 @@ unpack() {
 	mv "$dir.partial" "$dir"
 }
 
-unpack_guest() {
-	[[ -d .cache/kernel && -d .cache/apparmor ]] && return
+unpack_for_tests() {
+	[[ -d .cache/kernel && -d .cache/apparmor && -d .cache/podman ]] && return
 	update_lists
 	local kernel
 	kernel=$(apt-cache depends linux-image-cloud-amd64 linux-image-virtual | awk '/Depends: linux-image-[0-9]/ && !seen++ { print $2 }')
 	[[ -d .cache/kernel ]] || unpack kernel "$kernel"
 	[[ -d .cache/apparmor ]] || unpack apparmor apparmor
+	[[ -d .cache/podman ]] || unpack podman golang-github-containers-common
 }
 
 case ${1-} in
@@ -121,7 +124,7 @@ test)
 	install_go_tool "$golangci_lint"
 	install_go_tool "$nfpm"
 	install_npm_packages
-	unpack_guest
+	unpack_for_tests
 	;;
 *)
 	echo "usage: $0 build|test|bench|dist" >&2

@@ -1,17 +1,13 @@
 package profiles
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
-	"strings"
 	"sync"
 
 	"github.com/spawnguard/spawnguard/internal/denial"
-	"github.com/spawnguard/spawnguard/internal/sibling"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/seccomp"
 )
@@ -47,35 +43,9 @@ func readFilter(path string) (seccomp.Filter, error) {
 	if filter, known := filters.Load(string(profile)); known {
 		return filter.(seccomp.Filter), nil
 	}
-	filter, err := compileFilter(profile)
+	filter, err := seccomp.Compile(profile)
 	if err == nil {
 		filters.Store(string(profile), filter)
 	}
 	return filter, err
-}
-
-// compileFilter borrows the scanner's libseccomp if the launcher has
-// none. make builds it without, because a C library slows every launch.
-func compileFilter(profile []byte) (seccomp.Filter, error) {
-	filter, err := seccomp.Compile(profile)
-	if !errors.Is(err, errors.ErrUnsupported) {
-		return filter, err
-	}
-	path, absent := sibling.Find("spawnguard-scan")
-	if absent != nil {
-		return nil, fmt.Errorf("compiling a profile needs the scanner's libseccomp, and %w", absent)
-	}
-	compiler := exec.Command(path, "compile-seccomp")
-	var complaint strings.Builder
-	compiler.Stdin, compiler.Stderr = bytes.NewReader(profile), &complaint
-	filter, err = compiler.Output()
-	switch {
-	case err != nil && complaint.Len() > 0:
-		return nil, errors.New(strings.TrimSpace(strings.TrimPrefix(complaint.String(), "spawnguard-scan:")))
-	case err != nil:
-		return nil, fmt.Errorf("%s: %w", path, err)
-	case len(filter) == 0:
-		return nil, fmt.Errorf("%s gave no filter: install it again", path)
-	}
-	return filter, nil
 }

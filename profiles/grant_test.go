@@ -61,7 +61,7 @@ func TestEverySpellingResolvesToTheSameSpec(t *testing.T) {
 	if err := os.Mkdir(home+"/b c", 0o700); err != nil {
 		t.Fatal(err)
 	}
-	filters.Store("{}", seccomp.Filter("compiled")) // this build may have no libseccomp
+	filters.Store("{}", seccomp.Filter("compiled"))
 	t.Cleanup(filters.Clear)
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.nofailfile", "true")

@@ -1,147 +1,156 @@
-//go:build seccomp
-
 package seccomp
 
 import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
-	libseccomp "github.com/seccomp/libseccomp-golang"
 	"golang.org/x/sys/unix"
 )
 
-func compile(profileJSON []byte) (Filter, error) {
-	profile, err := parseProfile(profileJSON)
+// A rule gives a call its action if all the conditions hold.
+type rule struct {
+	call       string
+	action     action
+	conditions []specs.LinuxSeccompArg
+}
+
+func compile(profileJSON []byte, goarch string) (Filter, error) {
+	p, err := parseProfile(profileJSON)
 	if err != nil {
 		return nil, err
 	}
-	otherwise, err := parseAction(profile.DefaultAction, profile.DefaultErrnoRet)
+	otherwise, err := parseAction(p.DefaultAction, p.DefaultErrno, p.DefaultErrnoRet)
 	if err != nil {
 		return nil, fmt.Errorf("defaultAction: %w", err)
 	}
-	filter, err := newFilter(otherwise, profile.Architectures)
+	native, compatible := abisOf(goarch)
+	rules, err := p.rules(goarch, otherwise, native)
 	if err != nil {
 		return nil, err
 	}
-	defer filter.Release()
-	var newest libseccomp.ScmpSyscall
-	for _, rule := range profile.Syscalls {
-		for _, name := range rule.Names {
-			call, err := addRule(filter, otherwise, name, rule)
-			if err != nil {
-				return nil, fmt.Errorf("the rule for %q: %w", name, err)
+	names, err := p.architectures(native)
+	if err != nil {
+		return nil, err
+	}
+	program := code{give(unix.SECCOMP_RET_KILL_PROCESS)}
+	if slices.Contains(names, compatible.name) {
+		program = branch(unix.BPF_JEQ, compatible.audit, compatible.compile(rules, otherwise), program)
+	}
+	program = slices.Concat(code{load(archOffset)}, branch(unix.BPF_JEQ, native.audit, native.compile(rules, otherwise), program))
+	if len(program) > unix.BPF_MAXINSNS {
+		return nil, fmt.Errorf("the profile compiles to %d instructions, and the kernel takes %d", len(program), unix.BPF_MAXINSNS)
+	}
+	return binary.Append(nil, binary.NativeEndian, []unix.SockFilter(program))
+}
+
+// rules returns those that apply here.
+func (p *profile) rules(goarch string, otherwise action, native *abi) (rules []rule, err error) {
+	for _, written := range p.Syscalls {
+		fail := func(name string, err error) error { return fmt.Errorf("the rule for %q: %w", name, err) }
+		if applies, err := written.applies(goarch); err != nil {
+			return nil, fail(written.Names[0], err)
+		} else if !applies {
+			continue
+		}
+		action, err := parseAction(written.Action, written.Errno, written.ErrnoRet)
+		if err != nil {
+			return nil, fail(written.Names[0], err)
+		}
+		alternatives, err := parseArgs(written.Args)
+		if err != nil {
+			return nil, fail(written.Names[0], err)
+		}
+		for _, name := range written.Names {
+			// Profiles name calls newer than this release. Skipping such a rule is
+			// safe unless it would have refused the call.
+			if _, known := native.numbers[name]; !known && otherwise.permits() && !action.permits() {
+				return nil, fail(name, errors.New("spawnguard knows no such call and cannot refuse it: correct the name, or refuse by default"))
 			}
-			if call < firstPrivateCall {
-				newest = max(newest, call)
+			for _, conditions := range alternatives {
+				rules = append(rules, rule{name, action, conditions})
 			}
 		}
 	}
-	program, err := export(filter)
-	if err != nil {
-		return nil, err
-	}
-	if !permits(otherwise) {
-		program = append(absentAbove(newest), program...)
-	}
-	if length := len(program) / unix.SizeofSockFilter; length > unix.BPF_MAXINSNS {
-		return nil, fmt.Errorf("the profile compiles to %d instructions, and the kernel takes %d", length, unix.BPF_MAXINSNS)
-	}
-	return program, nil
+	return rules, nil
 }
 
-func newFilter(otherwise libseccomp.ScmpAction, arches []specs.Arch) (*libseccomp.ScmpFilter, error) {
-	filter, err := libseccomp.NewFilter(otherwise)
-	if err != nil {
-		return nil, err
-	}
-	err = filter.SetBadArchAction(libseccomp.ActKillProcess)
-	for _, name := range arches {
-		arch, unknown := libseccomp.GetArchFromString(strings.TrimPrefix(string(name), "SCMP_ARCH_"))
-		if unknown != nil {
-			err = errors.Join(err, fmt.Errorf("unknown architecture %q", name))
-		} else if slices.Contains(compatibleArches(), arch) {
-			err = errors.Join(err, filter.AddArch(arch))
+func (p *profile) architectures(native *abi) ([]specs.Arch, error) {
+	names := p.Architectures
+	for _, entry := range p.ArchMap {
+		if entry.Architecture == native.name {
+			names = append(names, entry.SubArchitectures...)
 		}
 	}
-	if err != nil {
-		filter.Release()
-		return nil, err
-	}
-	return filter, nil
-}
-
-// addRule adds rule for the named call, and returns that call's number.
-func addRule(filter *libseccomp.ScmpFilter, otherwise libseccomp.ScmpAction, name string, rule specs.LinuxSyscall) (libseccomp.ScmpSyscall, error) {
-	action, err := parseAction(rule.Action, rule.ErrnoRet)
-	if err != nil {
-		return 0, err
-	}
-	alternatives, err := parseArgs(rule.Args)
-	if err != nil {
-		return 0, err
-	}
-	call, err := libseccomp.GetSyscallFromName(name)
-	if err != nil {
-		// Profiles name calls newer than libseccomp. Skipping such a rule is safe
-		// unless it would have refused the call.
-		if permits(otherwise) && !permits(action) {
-			major, minor, micro := libseccomp.GetLibraryVersion()
-			return 0, fmt.Errorf("libseccomp %d.%d.%d knows no such call and cannot refuse it: correct the name, or refuse by default", major, minor, micro)
-		}
-		return 0, nil
-	}
-	if action == otherwise {
-		return call, nil
-	}
-	for _, conditions := range alternatives {
-		if err := filter.AddRuleConditional(call, action, conditions); err != nil {
-			return 0, err
+	for _, name := range names {
+		if !isArchitecture(name) {
+			return nil, fmt.Errorf("unknown architecture %q", name)
 		}
 	}
-	return call, nil
+	return names, nil
 }
 
-// firstPrivateCall is where the numbers that only x32 uses begin.
-const firstPrivateCall = 512
-
-// absentAbove returns instructions to put before a filter, which answer ENOSYS
-// to native calls newer than any that its profile names. glibc tries the newest
-// form of a call first, and falls back only on ENOSYS.
-func absentAbove(newest libseccomp.ScmpSyscall) Filter {
-	const (
-		load       = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS
-		callOffset = 0
-		archOffset = 4
-		x32Bit     = 1 << 30
-		// A short profile must not turn the refusal of old calls into ENOSYS.
-		lastOldCall = unix.SYS_RSEQ
-	)
-	encoded, _ := binary.Append(nil, binary.NativeEndian, []unix.SockFilter{
-		{Code: load, K: archOffset},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: nativeAuditArch(), Jf: 4},
-		{Code: load, K: callOffset},
-		{Code: unix.BPF_JMP | unix.BPF_JGE, K: x32Bit, Jt: 2},
-		{Code: unix.BPF_JMP | unix.BPF_JGT, K: uint32(max(newest, lastOldCall)), Jf: 1},
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
-	})
-	return encoded
+// A span is the calls from first up to the next span, and the code that judges them.
+type span struct {
+	first uint32
+	code  code
 }
 
-// export goes through a file, as libseccomp before 2.6 has no other way.
-func export(filter *libseccomp.ScmpFilter) (Filter, error) {
-	reader, writer, err := os.Pipe()
-	if err != nil {
-		return nil, err
+// compile returns the code that judges this ABI's calls.
+func (a *abi) compile(rules []rule, otherwise action) code {
+	const absent = unix.SECCOMP_RET_ERRNO | action(unix.ENOSYS)
+	// A short profile must not turn the refusal of old calls into ENOSYS.
+	newest := a.numbers["rseq"]
+	byCall := map[int64][]rule{}
+	for _, r := range slices.Concat(rules, a.multiplexed(rules)) {
+		if number, known := a.numbers[r.call]; known && number != noNumber {
+			if newest = max(newest, number); r.action != otherwise {
+				byCall[number] = append(byCall[number], r)
+			}
+		}
 	}
-	defer func() { _ = reader.Close() }()
-	exported := make(chan error, 1)
-	go func() { exported <- errors.Join(filter.ExportBPF(writer), writer.Close()) }()
-	program, err := io.ReadAll(reader)
-	return program, errors.Join(err, <-exported)
+	var spans []span
+	add := func(first int64, judge code) {
+		if len(spans) == 0 || !slices.Equal(spans[len(spans)-1].code, judge) {
+			spans = append(spans, span{uint32(first), judge})
+		}
+	}
+	starts := []int64{0, newest + 1}
+	for number := range byCall {
+		starts = append(starts, number, number+1)
+	}
+	slices.Sort(starts)
+	for _, number := range slices.Compact(starts) {
+		// glibc tries the newest form of a call first, and falls back only on ENOSYS.
+		if number > newest && a.wide && !otherwise.permits() {
+			add(number, code{give(absent)})
+		} else {
+			add(number, a.judge(byCall[number], otherwise))
+		}
+	}
+	if a.audit == unix.AUDIT_ARCH_X86_64 {
+		const x32Bit = 1 << 30
+		add(x32Bit, code{give(absent)})
+	}
+	return slices.Concat(code{load(callOffset)}, search(spans))
+}
+
+// judge returns the code for one call. As in libseccomp, the first rule that has
+// no conditions overrides all others. Of those that have, the strictest wins.
+func (a *abi) judge(rules []rule, otherwise action) (judge code) {
+	if i := slices.IndexFunc(rules, func(r rule) bool { return len(r.conditions) == 0 }); i >= 0 {
+		return code{give(rules[i].action)}
+	}
+	// The kernel ranks actions as signed numbers, the strictest lowest.
+	slices.SortStableFunc(rules, func(x, y rule) int { return int(int32(x.action)>>16 - int32(y.action)>>16) })
+	for _, r := range rules {
+		tests := code{give(r.action)}
+		for _, condition := range slices.Backward(r.conditions) {
+			tests = provided(condition, a.wide, tests)
+		}
+		judge = append(judge, tests...)
+	}
+	return append(judge, give(otherwise))
 }

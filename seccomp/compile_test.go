@@ -1,5 +1,3 @@
-//go:build seccomp
-
 package seccomp_test
 
 import (
@@ -57,6 +55,19 @@ func TestCompileProfileAsPeopleSaveIt(t *testing.T) {
 	})
 }
 
+func TestCompileReadsErrorsByNameAsPodmanDoes(t *testing.T) {
+	rule := func(call, errors string) string {
+		return `{"name": "` + call + `", "action": "SCMP_ACT_ERRNO", "args": [{"index": 0, "value": 9001, "op": "SCMP_CMP_EQ"}], ` + errors + `},`
+	}
+	profile := `{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [` + rule("close", `"errno": "EXDEV", "errnoRet": 1`) +
+		rule("dup", `"errno": "18"`) + rule("fsync", `"errno": "ENOTSUP", "includes": {}, "excludes": {}`) + `]}`
+	checkProbes(t, mustCompile(t, profile), []probe{
+		{"the name wins", [5]uintptr{unix.SYS_CLOSE, 9001}, unix.EXDEV},
+		{"a number in a string", [5]uintptr{unix.SYS_DUP, 9001}, unix.EXDEV},
+		{"an error's second name", [5]uintptr{unix.SYS_FSYNC, 9001}, unix.ENOTSUP},
+	})
+}
+
 func TestCompileNamesTheFault(t *testing.T) {
 	rules := func(text string) string { return `{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [` + text + `]}` }
 	const refuseRead = `{"names": ["read"], "action": "SCMP_ACT_ERRNO"`
@@ -75,6 +86,8 @@ func TestCompileNamesTheFault(t *testing.T) {
 		{rules(`{"names": ["moutn"], "action": "SCMP_ACT_ERRNO"}`), `"moutn"`},
 		{rules(refuseRead + `, "arg": []}`), `"arg"`},
 		{rules(refuseRead + `, "errnoRet": 65536}`), "not an errno"},
+		{rules(refuseRead + `, "errno": "EPREM"}`), `unknown errno "EPREM"`},
+		{rules(refuseRead + `, "includes": {"minKernel": "new"}}`), `minKernel "new"`},
 		{rules(refuseRead + `, "args": [{"index": 0, "op": "=="}]}`), `unknown op "=="`},
 		{rules(refuseRead + `, "args": [{"index": 6, "op": "SCMP_CMP_EQ"}]}`), "6"},
 		{rules(strings.Repeat(refuseRead+"},", 3000)), "the limit is"},

@@ -1,29 +1,50 @@
-//go:build seccomp
-
 package seccomp
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime"
+	"slices"
+	"strconv"
 
-	docker "github.com/moby/profiles/seccomp"
 	"github.com/opencontainers/runtime-spec/specs-go"
-	libseccomp "github.com/seccomp/libseccomp-golang"
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/jsonc"
 )
 
-// maxRules bounds the time that libseccomp takes, which grows faster than the
-// number of rules. Docker's profile has about 450.
+// maxRules is far above what real profiles have: Docker's has about 450.
 const maxRules = 2048
 
-// parseProfile returns the rules of a profile that apply on this kernel to a
-// process with no capabilities.
-func parseProfile(text []byte) (*specs.LinuxSeccomp, error) {
+// A profile is OCI's, with what Docker and Podman add to it.
+type profile struct {
+	specs.LinuxSeccomp
+	DefaultErrno string `json:"defaultErrno"`
+	ArchMap      []struct {
+		Architecture     specs.Arch   `json:"architecture"`
+		SubArchitectures []specs.Arch `json:"subArchitectures"`
+	} `json:"archMap"`
+	Syscalls []profileRule `json:"syscalls"`
+}
+
+type profileRule struct {
+	specs.LinuxSyscall
+	Name     string       `json:"name"`
+	Errno    string       `json:"errno"`
+	Comment  string       `json:"comment"`
+	Includes circumstance `json:"includes"`
+	Excludes circumstance `json:"excludes"`
+}
+
+type circumstance struct {
+	Caps      []string `json:"caps"`
+	Arches    []string `json:"arches"`
+	MinKernel string   `json:"minKernel"`
+}
+
+func parseProfile(text []byte) (*profile, error) {
 	if len(text) > MaxProfileBytes {
 		return nil, fmt.Errorf("the profile is larger than %d bytes", MaxProfileBytes)
 	}
@@ -32,109 +53,132 @@ func parseProfile(text []byte) (*specs.LinuxSeccomp, error) {
 		return nil, err
 	}
 	document.Root.Standardize()
-	text = document.Root.Pack()
-	// Docker's reader ignores a misspelt key, such as that of a rule's conditions,
-	// and crashes on a null rule.
-	var strict docker.Seccomp
-	decoder := json.NewDecoder(bytes.NewReader(text))
+	var p profile
+	decoder := json.NewDecoder(bytes.NewReader(document.Root.Pack()))
+	// A misspelt key, such as that of a rule's conditions, would widen the rule.
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&strict); err != nil {
-		return nil, fmt.Errorf("not a Docker or OCI seccomp profile: %w", err)
-	}
-	if strict.DefaultAction == "" {
+	switch err := decoder.Decode(&p); {
+	case err != nil:
+		return nil, fmt.Errorf("not a Docker or OCI seccomp profile, nor Podman's: %w", err)
+	case p.DefaultAction == "":
 		return nil, errors.New("the profile has no defaultAction")
+	case len(p.Architectures) > 0 && len(p.ArchMap) > 0:
+		return nil, errors.New(`the profile has both "architectures" and "archMap"`)
 	}
-	rules := 0
-	for i, rule := range strict.Syscalls {
-		if rule == nil || rule.Name == "" && len(rule.Names) == 0 { //nolint:staticcheck // Old profiles have "name".
+	count := 0
+	for i := range p.Syscalls {
+		rule := &p.Syscalls[i]
+		switch {
+		case rule.Name == "" && len(rule.Names) == 0:
 			return nil, fmt.Errorf("syscalls[%d] names no call", i)
+		case rule.Name != "" && len(rule.Names) > 0:
+			return nil, fmt.Errorf(`syscalls[%d] has both "name" and "names"`, i)
+		case rule.Name != "":
+			rule.Names = []string{rule.Name}
 		}
-		rules += max(len(rule.Names), 1) * max(len(rule.Args), 1)
+		count += len(rule.Names) * max(len(rule.Args), 1)
 	}
-	if rules > maxRules {
-		return nil, fmt.Errorf("the profile has %d rules, and the limit is %d", rules, maxRules)
+	if count > maxRules {
+		return nil, fmt.Errorf("the profile has %d rules, and the limit is %d", count, maxRules)
 	}
-	return docker.LoadProfile(string(text), &specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})
+	return &p, nil
 }
 
-func parseAction(action specs.LinuxSeccompAction, errno *uint) (libseccomp.ScmpAction, error) {
-	const maxErrno = 4095
-	code := int16(unix.EPERM)
-	if errno != nil {
-		if *errno > maxErrno {
-			return 0, fmt.Errorf("%d is not an errno", *errno)
-		}
-		code = int16(*errno)
+// applies says whether the rule holds on this kernel for a process with no
+// capabilities.
+func (r *profileRule) applies(goarch string) (bool, error) {
+	included, err := kernelIsAtLeast(cmp.Or(r.Includes.MinKernel, "0.0"))
+	excluded := false
+	if err == nil && r.Excludes.MinKernel != "" {
+		excluded, err = kernelIsAtLeast(r.Excludes.MinKernel)
 	}
-	switch action {
+	return included && len(r.Includes.Caps) == 0 && (len(r.Includes.Arches) == 0 || slices.Contains(r.Includes.Arches, goarch)) &&
+		!excluded && !slices.Contains(r.Excludes.Arches, goarch), err
+}
+
+func kernelIsAtLeast(version string) (bool, error) {
+	var want, have [2]uint
+	if _, err := fmt.Sscanf(version+"\n", "%d.%d\n", &want[0], &want[1]); err != nil {
+		return false, fmt.Errorf("minKernel %q is not a version such as 5.12", version)
+	}
+	var system unix.Utsname
+	if err := unix.Uname(&system); err != nil {
+		return false, err
+	}
+	_, err := fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &have[0], &have[1])
+	return slices.Compare(have[:], want[:]) >= 0, err
+}
+
+// An action is what a filter returns.
+type action uint32
+
+func (a action) permits() bool { return a == unix.SECCOMP_RET_ALLOW || a == unix.SECCOMP_RET_LOG }
+
+// parseAction takes an error by name, as Podman writes it, before one by number.
+func parseAction(name specs.LinuxSeccompAction, errnoName string, errnoNumber *uint) (action, error) {
+	code, err := parseErrno(errnoName, errnoNumber)
+	if err != nil {
+		return 0, err
+	}
+	switch name {
 	case specs.ActAllow:
-		return libseccomp.ActAllow, nil
+		return unix.SECCOMP_RET_ALLOW, nil
 	case specs.ActLog:
-		return libseccomp.ActLog, nil
+		return unix.SECCOMP_RET_LOG, nil
 	case specs.ActErrno:
-		return libseccomp.ActErrno.SetReturnCode(code), nil
+		return unix.SECCOMP_RET_ERRNO | action(code), nil
 	case specs.ActTrace:
-		return libseccomp.ActTrace.SetReturnCode(code), nil
+		return unix.SECCOMP_RET_TRACE | action(code), nil
 	case specs.ActTrap:
-		return libseccomp.ActTrap, nil
+		return unix.SECCOMP_RET_TRAP, nil
 	case specs.ActKill, specs.ActKillThread:
-		return libseccomp.ActKillThread, nil
+		return unix.SECCOMP_RET_KILL_THREAD, nil
 	case specs.ActKillProcess:
-		return libseccomp.ActKillProcess, nil
+		return unix.SECCOMP_RET_KILL_PROCESS, nil
 	case specs.ActNotify:
-		return 0, fmt.Errorf("%s needs a listener, which spawnguard does not run: use %s", action, specs.ActErrno)
+		return 0, fmt.Errorf("%s needs a listener, which spawnguard does not run: use %s", name, specs.ActErrno)
 	}
-	return 0, fmt.Errorf("unknown action %q", action)
+	return 0, fmt.Errorf("unknown action %q", name)
 }
 
-func permits(action libseccomp.ScmpAction) bool {
-	return action == libseccomp.ActAllow || action == libseccomp.ActLog
+func parseErrno(name string, number *uint) (unix.Errno, error) {
+	const maxErrno = 4095
+	if parsed, err := strconv.ParseUint(name, 10, 32); err == nil {
+		name, number = "", new(uint(parsed))
+	}
+	switch {
+	case name == "" && number == nil:
+		return unix.EPERM, nil
+	case name == "" && *number > maxErrno:
+		return 0, fmt.Errorf("%d is not an errno", *number)
+	case name == "":
+		return unix.Errno(*number), nil
+	}
+	secondNames := map[string]unix.Errno{"EWOULDBLOCK": unix.EWOULDBLOCK, "EDEADLOCK": unix.EDEADLOCK, "EOPNOTSUPP": unix.EOPNOTSUPP}
+	for errno := unix.EPERM; errno <= unix.EHWPOISON; errno++ {
+		if unix.ErrnoName(errno) == name || secondNames[name] == errno {
+			return errno, nil
+		}
+	}
+	return 0, fmt.Errorf("unknown errno %q", name)
 }
 
 // parseArgs returns sets of conditions, of which one must hold in full. As in
 // runc, a rule that tests an argument twice holds if any of its tests does.
-func parseArgs(args []specs.LinuxSeccompArg) ([][]libseccomp.ScmpCondition, error) {
-	operators := map[specs.LinuxSeccompOperator]libseccomp.ScmpCompareOp{
-		specs.OpEqualTo:      libseccomp.CompareEqual,
-		specs.OpNotEqual:     libseccomp.CompareNotEqual,
-		specs.OpLessThan:     libseccomp.CompareLess,
-		specs.OpLessEqual:    libseccomp.CompareLessOrEqual,
-		specs.OpGreaterThan:  libseccomp.CompareGreater,
-		specs.OpGreaterEqual: libseccomp.CompareGreaterEqual,
-		specs.OpMaskedEqual:  libseccomp.CompareMaskedEqual,
-	}
-	var all []libseccomp.ScmpCondition
-	var each [][]libseccomp.ScmpCondition
-	tested := map[uint]bool{}
-	for _, arg := range args {
-		operator, ok := operators[arg.Op]
-		if !ok {
+func parseArgs(args []specs.LinuxSeccompArg) (each [][]specs.LinuxSeccompArg, err error) {
+	var tested [6]bool
+	repeated := false
+	for i, arg := range args {
+		if _, _, known := comparison(arg.Op); !known {
 			return nil, fmt.Errorf("unknown op %q", arg.Op)
 		}
-		condition, err := libseccomp.MakeCondition(arg.Index, operator, arg.Value, arg.ValueTwo)
-		if err != nil {
-			return nil, err
+		if arg.Index >= uint(len(tested)) {
+			return nil, fmt.Errorf("a call has no argument with the index %d", arg.Index)
 		}
-		all, each = append(all, condition), append(each, []libseccomp.ScmpCondition{condition})
-		tested[arg.Index] = true
+		repeated, tested[arg.Index], each = repeated || tested[arg.Index], true, append(each, args[i:i+1])
 	}
-	if len(tested) < len(args) {
+	if repeated {
 		return each, nil
 	}
-	return [][]libseccomp.ScmpCondition{all}, nil
-}
-
-// compatibleArches are the other ABIs that this machine's kernel may run.
-func compatibleArches() []libseccomp.ScmpArch {
-	if runtime.GOARCH == "arm64" {
-		return []libseccomp.ScmpArch{libseccomp.ArchARM}
-	}
-	return []libseccomp.ScmpArch{libseccomp.ArchX86, libseccomp.ArchX32}
-}
-
-func nativeAuditArch() uint32 {
-	if runtime.GOARCH == "arm64" {
-		return unix.AUDIT_ARCH_AARCH64
-	}
-	return unix.AUDIT_ARCH_X86_64
+	return [][]specs.LinuxSeccompArg{args}, nil
 }

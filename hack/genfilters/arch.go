@@ -28,27 +28,36 @@ func (a arch) newest() uint32 { return slices.Max(slices.Collect(maps.Values(a.n
 // loadArches takes the call numbers from the source of x/sys. The libseccomp of
 // a stable distribution does not know the recent calls by name.
 func loadArches() ([]arch, error) {
+	dir, err := unixDir()
+	arches := []arch{{name: "amd64", audit: unix.AUDIT_ARCH_X86_64}, {name: "arm64", audit: unix.AUDIT_ARCH_AARCH64}}
+	for i := 0; i < len(arches) && err == nil; i++ {
+		arches[i].numbers, err = readNumbers(numbersFile(dir, arches[i].name))
+	}
+	return arches, err
+}
+
+func unixDir() (string, error) {
 	dir, err := exec.Command("go", "list", "-f", "{{.Dir}}", "golang.org/x/sys/unix").Output()
 	if err != nil {
-		return nil, fmt.Errorf("finding golang.org/x/sys/unix: %w", err)
+		return "", fmt.Errorf("finding golang.org/x/sys/unix: %w", err)
 	}
-	arches := []arch{
-		{"amd64", unix.AUDIT_ARCH_X86_64, map[string]uint32{}},
-		{"arm64", unix.AUDIT_ARCH_AARCH64, map[string]uint32{}},
+	return strings.TrimSpace(string(dir)), nil
+}
+
+func numbersFile(dir, arch string) string { return filepath.Join(dir, "zsysnum_linux_"+arch+".go") }
+
+func readNumbers(path string) (map[string]uint32, error) {
+	source, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
 	}
-	constant := regexp.MustCompile(`SYS_(\w+) *= (\d+)`)
-	for _, a := range arches {
-		source, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(dir)), "zsysnum_linux_"+a.name+".go"))
+	numbers := map[string]uint32{}
+	for _, found := range regexp.MustCompile(`SYS_(\w+) *= (\d+)`).FindAllStringSubmatch(string(source), -1) {
+		number, err := strconv.ParseUint(found[2], 10, 32)
 		if err != nil {
 			return nil, err
 		}
-		for _, found := range constant.FindAllStringSubmatch(string(source), -1) {
-			number, err := strconv.ParseUint(found[2], 10, 32)
-			if err != nil {
-				return nil, err
-			}
-			a.numbers[strings.ToLower(found[1])] = uint32(number)
-		}
+		numbers[strings.ToLower(found[1])] = uint32(number)
 	}
-	return arches, nil
+	return numbers, nil
 }

@@ -92,6 +92,13 @@ func mustLoadArches(t *testing.T) []arch {
 	return arches
 }
 
+func TestCallTableIsCurrent(t *testing.T) {
+	want, err := callTable()
+	if got, _ := os.ReadFile("../../seccomp/bpf/calls.txt"); err != nil || string(got) != want {
+		t.Errorf("run go generate ./seccomp: %v", err)
+	}
+}
+
 // The comparison is of verdicts, since the bytes vary with libseccomp's version.
 func TestEmbeddedFiltersAreCurrent(t *testing.T) {
 	for _, target := range mustLoadArches(t) {

@@ -34,7 +34,11 @@ func generate(dir string) error {
 			}
 		}
 	}
-	return nil
+	calls, err := callTable()
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "calls.txt"), []byte(calls), 0o644)
 }
 
 func filterPath(dir string, t table, target arch) string {

@@ -63,19 +63,23 @@ func runWithProfile(t *testing.T, bin, profile string) testbed.Result {
 	return testbed.Run(t, cmd)
 }
 
-const allowAll = `{"defaultAction": "SCMP_ACT_ALLOW"}`
-
 func checkSeccompProfiles(t *testing.T, bin string) {
 	t.Helper()
 	dockerDefault, err := json.Marshal(docker.DefaultProfile())
 	if err != nil {
 		t.Fatal(err)
 	}
+	podmanDefault, err := os.ReadFile(checkout + "/.cache/podman/usr/share/containers/seccomp.json")
+	if err != nil {
+		testbed.Unavailable(t, "%v; make test unpacks it", err)
+	}
 	for _, c := range []struct {
 		profile, stderr string
 		status          int
 	}{
 		{string(dockerDefault), "", 0},
+		{string(podmanDefault), "", 0},
+		{strings.NewReplacer(`"mkdir",`, "", `"mkdirat",`, "").Replace(string(podmanDefault)), "not implemented", 1},
 		{`{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["mkdir", "mkdirat"], "action": "SCMP_ACT_ERRNO"}]}`, "not permitted", 1},
 		{`{"defaultAction": "ALLOW"}`, `profile.json: defaultAction: unknown action "ALLOW"`, 125},
 	} {
@@ -101,13 +105,14 @@ func TestGoInstall(t *testing.T) {
 	bin := t.TempDir()
 	build(t, "env", "GOBIN="+bin, "go", "install", "./cmd/...")
 	checkMainJobs(t, bin)
-	if result := runWithProfile(t, bin, allowAll); result.Status != 125 || !strings.Contains(result.Stderr, "build with make") {
-		t.Errorf("without libseccomp: %+v", result)
-	}
 
-	if err := os.Remove(filepath.Join(bin, "spawnguard-scan")); err != nil {
-		t.Fatal(err)
+	// What is left is what "go install ./cmd/spawnguard" installs.
+	for _, name := range []string{"spawnguard-scan", "spawnguard-mcp"} {
+		if err := os.Remove(filepath.Join(bin, name)); err != nil {
+			t.Fatal(err)
+		}
 	}
+	checkSeccompProfiles(t, bin)
 	result := testbed.Run(t, exec.Command(filepath.Join(bin, "spawnguard"), "scan"))
 	if result.Status != 127 || !strings.Contains(result.Stderr, "spawnguard-scan is not installed") {
 		t.Errorf("without the scanner: %+v", result)
