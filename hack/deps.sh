@@ -38,6 +38,7 @@ test_packages=(
 	python3:/usr/bin/python3
 	python3-pip:/usr/bin/pip3
 	qemu-system-x86:qemu-system-x86_64
+	rbenv:rbenv
 	sqlite3:sqlite3
 	systemd:/usr/bin/busctl
 	tmux:tmux

@@ -95,8 +95,8 @@ func (r *reach) addProgram(program string) string {
 		return ""
 	}
 	r.add(path)
-	if manager := versionManager(filepath.Dir(path)); manager != "" {
-		r.add(manager)
+	if m, root := managerOf(filepath.Dir(path)); m != nil {
+		r.add(root)
 	}
 	preset := presetFor(program)
 	if preset == nil || (len(preset.parts) == 0 && preset.needs&needsRust == 0) {
@@ -127,7 +127,8 @@ func (r *reach) leadsAstray(path string) bool {
 	target := hostpath.Real(path)
 	return !hostpath.IsInstalled(target) && !hostpath.WithinAny(target, r.workspace) && !hostpath.Within(target, uvPythons()) &&
 		!slices.ContainsFunc(r.searchPath, func(dir string) bool {
-			return !hostpath.WithinAny(dir, r.workspace) && (hostpath.Within(target, dir) || hostpath.Within(target, versionManager(dir)))
+			_, root := managerOf(dir)
+			return !hostpath.WithinAny(dir, r.workspace) && (hostpath.Within(target, dir) || hostpath.Within(target, root))
 		})
 }
 
@@ -173,10 +174,11 @@ func (r *reach) addWithPreset(program string) {
 }
 
 func (r *reach) addShimUtilities(path string) {
-	if versionManager(filepath.Dir(path)) == "" {
+	m, _ := managerOf(filepath.Dir(path))
+	if m == nil || !m.scripts {
 		return
 	}
-	for name := range strings.FieldsSeq(shimUtilities) {
+	for name := range strings.FieldsSeq(shimUtilities + " " + m.name) {
 		if !r.policy.withholds(name) {
 			r.addProgram(name)
 		}

@@ -32,7 +32,10 @@ func (g *granter) grantSettings(wanted needs, user toolconfig.User) {
 	if wanted&needsPython != 0 && g.online() {
 		g.setDefault("PIP_INDEX_URL", user.PipIndex())
 	}
-	if gitConfig == "" && ignore == "" && npmrc == "" {
+	if g.miseConfig != "" {
+		files = append(files, toolconfig.File{Name: "config.toml", Text: g.miseConfig})
+	}
+	if gitConfig == "" && ignore == "" && npmrc == "" && g.miseConfig == "" {
 		return
 	}
 
@@ -58,6 +61,10 @@ func (g *granter) grantSettings(wanted needs, user toolconfig.User) {
 	if gitConfig != "" || ignore != "" {
 		// As the system's file it leaves "git config --global" working.
 		g.setDefault("GIT_CONFIG_SYSTEM", filepath.Join(dir, toolconfig.GitConfigName))
+	}
+	if g.miseConfig != "" {
+		g.redirect("MISE_CONFIG_DIR", dir)
+		g.redirect("MISE_GLOBAL_CONFIG_FILE", filepath.Join(dir, "config.toml"))
 	}
 	if npmrc != "" {
 		g.redirect("npm_config_userconfig", filepath.Join(dir, "npmrc"))

@@ -44,14 +44,21 @@ var toolchains = []toolchain{
 		homes:  []toolHome{{"RUSTUP_HOME", ".rustup"}},
 		passes: []string{"RUSTUP_TOOLCHAIN"},
 	},
-	{needs: needsNode, caches: []cacheVariable{{"npm_config_cache", "npm"}}},
+	{
+		needs: needsNode,
+		caches: []cacheVariable{
+			{"npm_config_cache", "npm"}, {"pnpm_config_store_dir", "pnpm-store"}, {"YARN_GLOBAL_FOLDER", "yarn-global"},
+			{"BUN_INSTALL_CACHE_DIR", "bun"}, {"PUPPETEER_CACHE_DIR", "puppeteer"},
+		},
+	},
+	{needs: needsNode | needsPython | needsJava, caches: []cacheVariable{{"PLAYWRIGHT_BROWSERS_PATH", "ms-playwright"}}},
 	{
 		needs:  needsPython,
 		homes:  []toolHome{{"UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"}},
 		passes: []string{"PYENV_VERSION", "VIRTUAL_ENV"},
 		caches: []cacheVariable{{"PIP_CACHE_DIR", "pip"}, {"UV_CACHE_DIR", "uv"}},
 	},
-	{needs: needsJava, homes: []toolHome{{variable: "JAVA_HOME"}}},
+	{needs: needsJava, homes: []toolHome{{variable: "JAVA_HOME"}}, caches: []cacheVariable{{"GRADLE_USER_HOME", "gradle"}}},
 }
 
 func rustupHome() string { return hostpath.UserDir("RUSTUP_HOME", ".rustup") }
@@ -88,6 +95,8 @@ type granter struct {
 	owner     cacheOwner
 	// cache is the owner's cache, or "".
 	cache string
+	// miseConfig, unless empty, stands in for the user's configuration of mise.
+	miseConfig string
 	// pending steps make what the Spec names, or else take it out again.
 	pending []func(*nsjail.Spec)
 }
@@ -176,25 +185,15 @@ func (g *granter) grantToolchain(t toolchain) {
 // than the lib, share and the like beside it.
 func (g *granter) shareInstallation(dir string) {
 	parent := filepath.Dir(dir)
-	switch {
-	case hostpath.IsInstalled(dir):
-	case versionManager(dir) != "":
-		g.share(parent)
-	case filepath.Base(dir) != "bin":
+	switch m, root := managerOf(dir); {
+	case m != nil:
+		g.grantManager(m, root)
+	case hostpath.IsInstalled(dir), filepath.Base(dir) != "bin":
 	case hostpath.Exists(parent+"/release") && hostpath.Exists(dir+"/java"):
 		g.share(parent)
 	default:
 		g.share(parent + "/pyvenv.cfg")
 	}
-}
-
-// versionManager returns the root of pyenv, or of rbenv, nodenv or another of
-// its kin, if dir is its directory of shims.
-func versionManager(dir string) string {
-	if root, found := strings.CutSuffix(dir, "/shims"); found && hostpath.IsDir(root+"/versions") {
-		return root
-	}
-	return ""
 }
 
 // outside returns the real path of something that exists and that neither lies

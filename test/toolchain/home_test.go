@@ -26,13 +26,19 @@ func realTool(t *testing.T, name string) string {
 	return path
 }
 
+// fromNpm returns a path in the packages that package.json lists.
+func fromNpm(t *testing.T, name string) string {
+	path, _ := filepath.Abs("node_modules/" + name)
+	if !exists(path) {
+		testbed.Unavailable(t, "%s is missing; make test installs it", path)
+	}
+	return path
+}
+
 func TestNvm(t *testing.T) {
 	p := newProject(t, "node")
 	// As nvm installs it. A distribution's npm leaves its dependencies elsewhere.
-	npm, _ := filepath.Abs("node_modules/npm")
-	if !exists(npm) {
-		testbed.Unavailable(t, "%s is missing; make test installs it", npm)
-	}
+	npm := fromNpm(t, "npm")
 	const version = ".nvm/versions/node/v20.0.0"
 	p.outside("mkdir -p ~/" + version + " && cd ~/" + version + " && mkdir -p bin lib/node_modules && cp " + realTool(t, "node") + " bin/node" +
 		" && cp -r " + npm + " lib/node_modules/npm && ln -s ../lib/node_modules/npm/bin/npm-cli.js bin/npm")

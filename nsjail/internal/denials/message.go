@@ -110,7 +110,7 @@ func (m message) unquoted() (subjects []string) {
 	}
 	for i, clause := range slices.Backward(clauses) {
 		words := strings.Fields(clause)
-		if start := strings.Index(" "+clause, " /"); start >= 0 {
+		if start := strings.Index(" "+clause, " /"); start >= 0 && !strings.Contains(clause[start:], " /") {
 			subjects = append(subjects, clause[start:]) // it may hold spaces
 		}
 		for j, word := range words {

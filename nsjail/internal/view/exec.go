@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
@@ -103,7 +101,7 @@ func (v *View) allowProgram(file resolved, searchPath []string) {
 		grant.Access, grant.Origin = ReadOnly, Protected
 	}
 	grant.noExec, grant.allowed = false, true
-	for _, name := range interpreters(v.files.head(file.path, 4096)) {
+	for _, name := range v.files.interpreters(file.path) {
 		if interpreter, err := v.findProgram(name, searchPath); err == nil && interpreter.isRegular() {
 			v.allowProgram(interpreter, searchPath)
 		}
@@ -117,15 +115,26 @@ func Interpreters(name string) []string {
 	if err != nil {
 		return nil
 	}
-	return interpreters(files.head(file.path, 4096))
+	return files.interpreters(file.path)
+}
+
+func (r *resolver) interpreters(name string) []string {
+	const page = 4096
+	head := r.head(name, page)
+	return interpreters(head, func(offset uint64) string {
+		if offset < page/2 {
+			return head[min(int(offset), len(head)):]
+		}
+		return r.part(name, int64(offset), page) // as in a file that patchelf or BOLT has rewritten
+	})
 }
 
 // interpreters reads a script's first line, with the program that env is to
 // find, or an ELF file's dynamic loader.
-func interpreters(head string) []string {
+func interpreters(head string, from func(offset uint64) string) []string {
 	line, isScript := strings.CutPrefix(head, "#!")
 	if !isScript {
-		if loader := elfLoader([]byte(head)); strings.HasPrefix(path.Base(loader), "ld") {
+		if loader := elfLoader([]byte(head), from); strings.HasPrefix(path.Base(loader), "ld") {
 			return []string{loader}
 		}
 		return nil
@@ -143,19 +152,19 @@ func interpreters(head string) []string {
 	return words[:min(len(words), 1)]
 }
 
-// elfLoader returns the PT_INTERP of a 64-bit ELF file, if its head holds it.
+// elfLoader returns the PT_INTERP of a 64-bit ELF file.
 // Package debug/elf would read the section table of every allowed program.
-func elfLoader(head []byte) string {
+func elfLoader(head []byte, from func(offset uint64) string) string {
 	const headerSize, segmentSize, interpreterSegment = 64, 56, 3
 	if len(head) < headerSize || string(head[:5]) != "\x7fELF\x02" {
 		return ""
 	}
 	order := binary.NativeEndian
-	size := uint64(len(head))
-	segments := head[min(order.Uint64(head[32:]), size):]
+	segments := []byte(from(order.Uint64(head[32:])))
 	for count := order.Uint16(head[56:]); count > 0 && len(segments) >= segmentSize; count-- {
 		if order.Uint32(segments) == interpreterSegment {
-			return unix.ByteSliceToString(head[min(order.Uint64(segments[8:]), size):])
+			loader, _, _ := strings.Cut(from(order.Uint64(segments[8:])), "\x00")
+			return loader
 		}
 		segments = segments[segmentSize:]
 	}

@@ -9,6 +9,10 @@ import (
 	"testing"
 )
 
+func interpretersIn(file string) []string {
+	return interpreters(file, func(offset uint64) string { return file[min(offset, uint64(len(file))):] })
+}
+
 func TestInterpreters(t *testing.T) {
 	for head, want := range map[string][]string{
 		"#! /bin/sh -e\nx":                      {"/bin/sh"},
@@ -17,7 +21,7 @@ func TestInterpreters(t *testing.T) {
 		"#!\n":                                  nil,
 		"\x7fELF\x02" + strings.Repeat("x", 99): nil,
 	} {
-		if got := interpreters(head); !slices.Equal(got, want) {
+		if got := interpretersIn(head); !slices.Equal(got, want) {
 			t.Errorf("%q: %q", head, got)
 		}
 	}
@@ -27,7 +31,7 @@ func FuzzInterpreters(f *testing.F) {
 	f.Add("#!/usr/bin/env python3\n")
 	f.Add(newResolver("").head("/usr/bin/env", 1024))
 	f.Fuzz(func(t *testing.T, head string) {
-		for _, name := range interpreters(head) {
+		for _, name := range interpretersIn(head) {
 			if name == "" || !strings.Contains(head, name) {
 				t.Errorf("%q", name)
 			}

@@ -111,8 +111,10 @@ func (r *resolver) list(dir string) ([]os.DirEntry, error) {
 }
 
 // head returns the start of a regular file, or "" if it is anything else.
-func (r *resolver) head(name string, size int64) string {
-	if !r.lstat(name).isRegular() {
+func (r *resolver) head(name string, size int64) string { return r.part(name, 0, size) }
+
+func (r *resolver) part(name string, offset, size int64) string {
+	if !r.lstat(name).isRegular() || offset < 0 {
 		return ""
 	}
 	// A command may swap in a FIFO or a link at any time.
@@ -121,15 +123,15 @@ func (r *resolver) head(name string, size int64) string {
 		return ""
 	}
 	defer func() { _ = unix.Close(fd) }()
-	content, _ := io.ReadAll(io.LimitReader(descriptor(fd), size))
+	content, _ := io.ReadAll(io.NewSectionReader(descriptor(fd), offset, size))
 	return string(content)
 }
 
 // A descriptor reads without the poller, which os.File would set up and wait in.
 type descriptor int
 
-func (d descriptor) Read(p []byte) (int, error) {
-	n, err := unix.Read(int(d), p)
+func (d descriptor) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := unix.Pread(int(d), p, offset)
 	if n == 0 {
 		return 0, io.EOF
 	}
