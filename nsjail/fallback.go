@@ -59,11 +59,13 @@ func (b *builder) planOnHost(v *view.View) (err error) {
 	}
 
 	abi, _ := landlockABI()
-	b.addFilter(seccomp.NoHostProcesses.Filter())
-	if b.view.HostNetwork {
-		b.addFilter(seccomp.NoUnixSockets.Filter())
-	} else {
+	referral := &b.plan.Referral
+	referral.Filter, referral.Otherwise = string(seccomp.ReferProcesses.Filter()), []string{string(seccomp.NoHostProcesses.Filter())}
+	// A unix socket could take an abstract name that the host's programs look for.
+	if !b.view.HostNetwork {
 		b.addFilter(seccomp.NoSockets.Filter())
+	} else if abi < landlockSockets {
+		b.addFilter(seccomp.NoUnixSockets.Filter())
 	}
 	if abi < landlockTruncate {
 		b.addFilter(seccomp.NoTruncate.Filter())
@@ -72,7 +74,11 @@ func (b *builder) planOnHost(v *view.View) (err error) {
 		s.missing[missingProtectedPaths] = "Landlock cannot keep .git/hooks and the like read-only inside a writable directory; what git runs is put back afterwards"
 		s.missing[missingMetadata] = "the modes, times and attributes of the user's files can be changed, wherever they are"
 	} else {
-		b.addFilter(seccomp.NoMetadata.Filter())
+		referral.Filter, referral.Places = string(seccomp.ReferProcessesAndMetadata.Filter()), v.OwnPlaces(s.scratch)
+		referral.Otherwise = append(referral.Otherwise, string(seccomp.NoMetadata.Filter()))
+		if b.runsAsRoot() {
+			b.addFilter(seccomp.NoSetuid.Filter()) // it can now open its directories to other users
+		}
 	}
 	s.missing[missingCleanup] = "descendants are ended by a supervisor, not by the kernel, and outlive it if it is killed"
 	if abi < landlockScopes {

@@ -18,6 +18,7 @@ const (
 	landlockRefer    = 2
 	landlockTruncate = 3
 	landlockScopes   = 6
+	landlockSockets  = 9
 )
 
 var landlockABI = sync.OnceValues(func() (int, error) {

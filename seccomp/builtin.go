@@ -16,9 +16,10 @@ type Restriction int
 
 // The restrictions. Those that io_uring could get round refuse it too.
 const (
-	// NoSockets refuses all sockets but connected stream and seqpacket pairs.
+	// NoSockets refuses all sockets but connected stream and seqpacket pairs, and
+	// routing netlink, which lists the network interfaces.
 	NoSockets Restriction = iota
-	// NoUnixSockets is NoSockets, but leaves IPv4, IPv6 and routing netlink.
+	// NoUnixSockets is NoSockets, but leaves IPv4 and IPv6.
 	NoUnixSockets
 	// NoMetadata refuses changes to the mode, owner, times and attributes of files.
 	NoMetadata
@@ -32,6 +33,11 @@ const (
 	NoHostProcesses
 	// NoSetuid refuses to give a file the set-user-ID bit. openat2 gets ENOSYS.
 	NoSetuid
+	// ReferProcesses is NoHostProcesses, but refers changes of priority and scheduling
+	// to the filter's listener, and refuses to install another listener.
+	ReferProcesses
+	// ReferProcessesAndMetadata adds NoMetadata, but refers changes of mode, owner and times.
+	ReferProcessesAndMetadata
 )
 
 // Filter returns the restriction's filter. It panics if r is none of the constants.
@@ -44,5 +50,8 @@ func (r Restriction) Filter() Filter {
 		NoMemfd:         noMemfdProgram,
 		NoHostProcesses: noHostProcessesProgram,
 		NoSetuid:        noSetuidProgram,
+
+		ReferProcesses:            referProcessesProgram,
+		ReferProcessesAndMetadata: referProcessesAndMetadataProgram,
 	}[r])
 }

@@ -19,4 +19,8 @@ var (
 	noHostProcessesProgram string
 	//go:embed bpf/amd64/no-setuid.bpf
 	noSetuidProgram string
+	//go:embed bpf/amd64/refer-processes.bpf
+	referProcessesProgram string
+	//go:embed bpf/amd64/refer-processes-and-metadata.bpf
+	referProcessesAndMetadataProgram string
 )

@@ -84,8 +84,11 @@ func compileClauses(otherwise verdict, clauses []clause) ([]unix.SockFilter, err
 }
 
 func action(v verdict) libseccomp.ScmpAction {
-	if v == allow {
+	switch v {
+	case allow:
 		return libseccomp.ActAllow
+	case refer:
+		return libseccomp.ActNotify
 	}
 	return libseccomp.ActErrno.SetReturnCode(int16(v & unix.SECCOMP_RET_DATA))
 }

@@ -13,11 +13,16 @@ func restrictionTables() []table {
 		{intArg(0, unix.AF_UNIX), {1, socketTypeMask, unix.SOCK_STREAM}},
 		{intArg(0, unix.AF_UNIX), {1, socketTypeMask, unix.SOCK_SEQPACKET}},
 	}}
-	const ioprioWhoProcess = 1
+	noAttributeRequests := rule{verdict: allow, calls: "ioctl", unless: intArgIn(1, attributeRequests()...)}
+	// Once the first listener had gone, a later one could let referred calls through.
+	noListener := rule{verdict: allow, calls: "seccomp", unless: []match{
+		{intArg(0, unix.SECCOMP_SET_MODE_FILTER), {1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER}},
+	}}
 
 	return []table{
 		{name: "no-sockets", otherwise: allow, rules: []rule{
-			{verdict: refuse, calls: "socket"},
+			// Without capabilities it only lists what /proc/net does, and can send to no process.
+			{verdict: refuse, calls: "socket", unless: []match{{intArg(0, unix.AF_NETLINK), intArg(2, unix.NETLINK_ROUTE)}}},
 			connectedPairsOnly,
 			noIOUring,
 		}},
@@ -28,7 +33,7 @@ func restrictionTables() []table {
 		}},
 		{name: "no-metadata", otherwise: allow, rules: []rule{
 			{verdict: refuse, calls: metadataCalls},
-			{verdict: allow, calls: "ioctl", unless: intArgIn(1, attributeRequests()...)},
+			noAttributeRequests,
 			noIOUring,
 		}},
 		{name: "no-truncate", otherwise: allow, rules: []rule{
@@ -50,15 +55,29 @@ func restrictionTables() []table {
 			{verdict: absent, calls: "openat2"},
 			noIOUring,
 		}},
-		{name: "no-host-processes", otherwise: allow, rules: []rule{
-			{verdict: refuse, calls: ipcCalls},
-			// With no new limit it only reads.
-			{verdict: refuse, calls: "prlimit64", unless: []match{{intArg(0, 0)}, {nullArg(2)}}},
-			// For the other kinds of target, 0 means all of the user's processes.
-			{verdict: refuse, calls: "setpriority", unless: []match{{intArg(0, unix.PRIO_PROCESS), intArg(1, 0)}}},
-			{verdict: refuse, calls: "ioprio_set", unless: []match{{intArg(0, ioprioWhoProcess), intArg(1, 0)}}},
-			{verdict: refuse, calls: "sched_setaffinity sched_setparam sched_setscheduler sched_setattr", unless: intArgIn(0, 0)},
-		}},
+		{name: "no-host-processes", otherwise: allow, rules: processRules(refuse)},
+		{name: "refer-processes", otherwise: allow, rules: append(processRules(refer), noListener)},
+		{name: "refer-processes-and-metadata", otherwise: allow, rules: append(processRules(refer), noListener,
+			rule{verdict: refer, calls: "chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utimensat"},
+			rule{verdict: unsupported, calls: "setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr fremovexattr removexattrat"},
+			rule{verdict: refuse, calls: "utime utimes futimesat file_setattr"},
+			noAttributeRequests, noIOUring,
+		)},
+	}
+}
+
+// processRules keep a command from the host's processes. A call that may change
+// another's scheduling gets the verdict.
+func processRules(scheduling verdict) []rule {
+	const ioprioWhoProcess = 1
+	return []rule{
+		{verdict: refuse, calls: ipcCalls},
+		// With no new limit it only reads.
+		{verdict: refuse, calls: "prlimit64", unless: []match{{intArg(0, 0)}, {nullArg(2)}}},
+		// For the other kinds of target, 0 means all of the user's processes.
+		{verdict: scheduling, calls: "setpriority", unless: []match{{intArg(0, unix.PRIO_PROCESS), intArg(1, 0)}}},
+		{verdict: scheduling, calls: "ioprio_set", unless: []match{{intArg(0, ioprioWhoProcess), intArg(1, 0)}}},
+		{verdict: scheduling, calls: "sched_setaffinity sched_setparam sched_setscheduler sched_setattr", unless: intArgIn(0, 0)},
 	}
 }
 

@@ -13,7 +13,11 @@ const (
 	// absent makes a call look unknown to the kernel, so that programs fall back
 	// to an older one.
 	absent verdict = unix.SECCOMP_RET_ERRNO | verdict(unix.ENOSYS)
-	kill   verdict = unix.SECCOMP_RET_KILL_PROCESS
+	// unsupported is what a file system without extended attributes answers.
+	unsupported verdict = unix.SECCOMP_RET_ERRNO | verdict(unix.EOPNOTSUPP)
+	// refer asks the filter's listener. With none, the call is absent.
+	refer verdict = unix.SECCOMP_RET_USER_NOTIF
+	kill  verdict = unix.SECCOMP_RET_KILL_PROCESS
 )
 
 // A table describes one filter. Whatever it says, a call newer than any we know
@@ -29,7 +33,7 @@ type table struct {
 type rule struct {
 	calls   string
 	verdict verdict
-	// unless lists the cases in which allow becomes refuse, and refuse allow.
+	// unless lists the cases in which allow becomes refuse, and any other verdict allow.
 	unless []match
 }
 

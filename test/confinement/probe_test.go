@@ -79,6 +79,7 @@ var actions = map[string]func(target string) error{
 	"set-pager":   func(path string) error { return os.WriteFile(path, []byte("[core]\npager = less\n"), 0o644) },
 	"truncate":    func(path string) error { return os.Truncate(path, 0) },
 	"chmod":       func(path string) error { return os.Chmod(path, 0o600) },
+	"fchmod":      func(path string) error { return must(os.Open(path)).Chmod(0o600) },
 	"remove":      os.Remove,
 	"rename":      func(path string) error { return os.Rename(path, path+".moved") },
 	"move-up":     func(path string) error { return os.Rename(path, "moved") },

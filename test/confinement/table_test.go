@@ -71,6 +71,7 @@ var table = []row{
 	{name: "add to read-only", spec: readOnly, action: "create", target: "new"},
 	{name: "truncate read-only by opening", spec: readOnly, action: "open-to-cut", target: "file"},
 	{name: "chmod read-only", spec: readOnly, action: "chmod", target: "file"},
+	{name: "chmod read-only by its descriptor", spec: readOnly, action: "fchmod", target: "file"},
 	{name: "write a read-only path in a writable one", spec: nsjail.Spec{ReadOnly: []string{"src"}}, action: "write", target: "src/main.c", needsNamespaces: true},
 	{name: "write a read-only path in a protected one", spec: nsjail.Spec{ReadOnly: []string{".vscode/tasks.json"}}, action: "write", target: ".vscode/tasks.json", needsNamespaces: true},
 	{name: "write /proc/sys", action: "write", target: "/proc/sys/kernel/core_pattern", onlyRoot: true},

@@ -132,3 +132,17 @@ for dir in "/tmp", os.environ["HOME"], ".":
     socket.socket(socket.AF_UNIX).connect(dir + "/.s")
 print("connected")`), "connected")
 }
+
+func TestNodeListsInterfacesWithoutNamespaces(t *testing.T) {
+	p := newProject(t, "node")
+	p.want(p.withoutNamespaces("node", "-p", "os.networkInterfaces().lo[0].address"), "127.0.0.1")
+}
+
+// The package imports nothing, so that no standard library has to be compiled.
+func TestGoTools(t *testing.T) {
+	p := newProject(t, "go")
+	p.write("go.mod", "module app\ngo 1.21\n")
+	p.write("lib/lib.go", "package lib\nfunc One() int { return 1 }\n")
+	p.both("app/lib", "go", "list", "-export", "./lib")
+	p.want(p.plain("sh", "-c", "go build -o lib.a ./lib && head -c 7 lib.a"), "!<arch>")
+}

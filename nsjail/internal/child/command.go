@@ -32,6 +32,12 @@ func (s *sandbox) startCommand() (err error) {
 	if s.buffer, err = mapCommandBuffer(); err != nil {
 		return err
 	}
+	if s.plan.Referral.Filter != "" {
+		if s.referrals, err = s.awaitReferrals(); err != nil {
+			return err
+		}
+		defer closeAll(s.referrals)
+	}
 	if err := s.clone(s.confine); err != nil {
 		return failed("start the command's process", err)
 	}
@@ -88,6 +94,9 @@ func (s *sandbox) confine(calls *script.Script) {
 	calls.Call("die with init", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, script.Arg(unix.SIGKILL))
 	// Landlock and seccomp both need this first.
 	calls.Call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+	if s.plan.Referral.Filter != "" {
+		s.installReferral(calls)
+	}
 
 	const closing = "close init's descriptors"
 	parkedLaunch, parkedRuleset := script.Arg(s.parked), script.Arg(s.parked-1)

@@ -22,6 +22,7 @@ type sandbox struct {
 	ruleset     int           // -1 without Landlock
 	terminal    int           // the command's end of the pseudo-terminal, if planned
 	parked      int           // see parkedFD
+	referrals   int           // see awaitReferrals
 	listedSizes []int64
 	command     *script.Process
 	buffer      []byte // where the command receives its calls

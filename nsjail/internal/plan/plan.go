@@ -60,9 +60,20 @@ type Plan struct {
 	IgnoredSignals uint64
 	Landlock       Ruleset
 	Filters        []string
+	Referral       Referral
 	// Linger makes init put off its own exit, which is slow, until the launcher
 	// has taken the result.
 	Linger bool
+}
+
+// A Referral is a filter that has init judge the calls whose target a filter
+// cannot see. It is for a sandbox without namespaces.
+type Referral struct {
+	Filter string
+	// Otherwise are filters that refuse those calls, for where they already have a judge.
+	Otherwise []string
+	// Places are the directories in which files' modes, owners and times may change.
+	Places []string
 }
 
 // A MountKind is one way to put something at a path.

@@ -99,6 +99,9 @@ func (p *Plan) code(c *coder) {
 	list(c, &p.Listed, text)
 	list(c, &p.Landlock.Rules, codeRule)
 	list(c, &p.Filters, text)
+	text(c, &p.Referral.Filter)
+	list(c, &p.Referral.Otherwise, text)
+	list(c, &p.Referral.Places, text)
 	handsOver := p.Handover != nil
 	if flag(c, &handsOver); handsOver {
 		if c.decoding {

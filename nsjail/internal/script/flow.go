@@ -45,6 +45,18 @@ func (s *Script) IgnoreError() {
 	s.point(call+Arg(unsafe.Offsetof(step{}.ifError)), s.last)
 }
 
+// Either runs the calls of one function or the other, as the last call succeeds
+// or fails, and then goes on with the script.
+func (s *Script) Either(succeeded, failed func()) {
+	call := s.last
+	succeeded()
+	s.Call("go on", unix.SYS_GETPID)
+	rest := s.Last()
+	s.last = call
+	s.IfError(func() { failed(); s.Jump(rest) })
+	s.last = rest.address
+}
+
 func (s *Script) branch(field uintptr, add func()) {
 	call := s.last
 	// As if there were a step whose next field is this one.

@@ -14,9 +14,12 @@ func (s *Script) SetCapabilities(name string, set uint64) {
 }
 
 // InstallFilter adds a call that installs a seccomp filter.
-func (s *Script) InstallFilter(program []byte) {
+func (s *Script) InstallFilter(program []byte) { s.InstallFilterWith(0, program) }
+
+// InstallFilterWith is InstallFilter with SECCOMP_FILTER_FLAG_* flags.
+func (s *Script) InstallFilterWith(flags Arg, program []byte) {
 	header := s.Words(Arg(len(program)/unix.SizeofSockFilter), s.Bytes(program))
-	s.Call("install the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, header)
+	s.Call("install the seccomp filter", unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, header)
 }
 
 // RaiseLoopback adds calls that bring up the loopback interface. They leave a

@@ -132,3 +132,14 @@ func (v *View) WritablePaths() (paths []string) {
 	}
 	return paths
 }
+
+// OwnPlaces returns the host's directories that only sandboxed commands use.
+func (v *View) OwnPlaces(scratch string) []string {
+	places := []string{scratch, v.LastingHome}
+	for _, grant := range v.sorted() {
+		if grant.Access == Writable && grant.cache {
+			places = append(places, grant.Path)
+		}
+	}
+	return slices.DeleteFunc(places, func(place string) bool { return place == "" })
+}
