@@ -7,19 +7,12 @@ import (
 	"slices"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/toolconfig"
 )
-
-// certificateVariables name the authorities that a program trusts, as a file or
-// as a list of directories.
-var certificateVariables = []string{
-	"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH",
-	"PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT", "NIX_SSL_CERT_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-	"npm_config_cafile", "NPM_CONFIG_CAFILE",
-}
 
 // grantCertificates passes on the authorities of a company that inspects its traffic.
 func (g *granter) grantCertificates() {
-	for _, name := range certificateVariables {
+	for _, name := range toolconfig.CertificateVariables {
 		isVisible := func(path string) bool {
 			return hostpath.IsSystem(hostpath.Real(path)) && hostpath.IsSystem(path) || hostpath.WithinAny(path, g.workspace) ||
 				g.outside(path) != "" && holdsOnlyCertificates(path) && g.share(path)

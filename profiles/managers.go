@@ -13,67 +13,11 @@ import (
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
 )
 
-// A manager is the layout of a version manager: it keeps versions in a root,
-// and puts programs on PATH that choose among them.
-type manager struct {
-	// onPath is the root's directory that is on PATH, and mark is something else
-	// that the root has.
-	onPath, mark string
-	// name, unless empty, is in the root's name, or else variable names the root.
-	name, variable string
-	// scripts says that the shims need a shell, its utilities and the program of that name.
-	scripts bool
-	// choosers are the variables that choose a version, as patterns.
-	choosers string
-	// files choose one too, in the home or in a directory above the project.
-	files string
-	// versions is a pattern of the installations, which may be links out of the root.
-	versions string
-	// secrets are patterns of the files in the root that may hold credentials.
-	secrets string
-}
-
-const (
-	installedSecrets = "installs/node*/*/etc/npmrc installs/python/*/pip.conf plugins/*/.git/config"
-	languageFiles    = ".python-version .ruby-version .node-version .go-version .java-version .perl-version .php-version .nvmrc"
-)
-
-var managers = []manager{
-	{
-		name: "mise", variable: "MISE_DATA_DIR", onPath: "shims", mark: "installs", versions: "installs/*/*",
-		choosers: "MISE_*_VERSION MISE_ENV", files: ".tool-versions " + languageFiles, secrets: installedSecrets,
-	},
-	{
-		name: "asdf", variable: "ASDF_DATA_DIR", onPath: "shims", mark: "installs", versions: "installs/*/*", scripts: true,
-		choosers: "ASDF_*_VERSION", files: ".tool-versions .asdfrc " + languageFiles, secrets: installedSecrets,
-	},
-	{
-		// pyenv, rbenv, nodenv, goenv, jenv and their kin, whose shims name their root.
-		onPath: "shims", mark: "versions", versions: "versions/*", scripts: true,
-		choosers: "*ENV_VERSION", files: languageFiles, secrets: "vars versions/*/etc/npmrc versions/*/pip.conf plugins/*/.git/config",
-	},
-	{name: "volta", variable: "VOLTA_HOME", onPath: "bin", mark: "tools", choosers: "VOLTA_FEATURE_PNPM", secrets: "hooks.json log tools/image/node/*/etc/npmrc"},
-	{name: "tfenv", variable: "TFENV_ROOT", onPath: "bin", mark: "versions", scripts: true, choosers: "TFENV_TERRAFORM_VERSION", files: ".terraform-version"},
-	{name: "elan", variable: "ELAN_HOME", onPath: "bin", mark: "toolchains", choosers: "ELAN_TOOLCHAIN", files: "lean-toolchain"},
-	{name: "pixi", variable: "PIXI_HOME", onPath: "bin", mark: "envs", secrets: "config.toml manifests"},
-}
-
-// managerOf returns the version manager that put dir on PATH, and its root.
-func managerOf(dir string) (_ *manager, root string) {
-	root, base := filepath.Dir(dir), filepath.Base(dir)
-	for i, m := range managers {
-		if base == m.onPath && (strings.Contains(filepath.Base(root), m.name) || filepath.Clean(os.Getenv(m.variable)) == root) && hostpath.IsDir(root+"/"+m.mark) {
-			return &managers[i], root
-		}
-	}
-	return nil, ""
-}
-
 // grantManager has a manager's shims choose as they do outside.
-func (g *granter) grantManager(m *manager, root string) {
+func (g *granter) grantManager(m *toolconfig.Manager, root string) {
 	if g.share(root) {
 		g.withholdSecrets(m, root)
-		for _, version := range matchesIn(root, m.versions) {
+		for _, version := range matchesIn(root, m.Versions) {
 			if target, err := os.Readlink(version); err == nil && filepath.IsAbs(target) && !hostpath.Within(target, root) && secret.Root(target) == "" {
 				g.share(target)
 			}
@@ -81,27 +25,27 @@ func (g *granter) grantManager(m *manager, root string) {
 	} else if !hostpath.WithinAny(root, g.workspace) {
 		return
 	}
-	if m.variable != "" {
-		g.setDefault(m.variable, root)
+	if m.Variable != "" {
+		g.setDefault(m.Variable, root)
 	}
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
-		for pattern := range strings.FieldsSeq(m.choosers) {
+		for pattern := range strings.FieldsSeq(m.Choosers) {
 			if matched, _ := filepath.Match(pattern, name); matched {
 				g.setDefault(name, value)
 			}
 		}
 	}
-	for _, file := range g.filesAbove(strings.Fields(m.files)) {
+	for _, file := range g.filesAbove(strings.Fields(m.Files)) {
 		g.share(file)
 	}
-	if m.name == "mise" {
+	if m.Name == "mise" {
 		g.grantMise()
 	}
 }
 
-func (g *granter) withholdSecrets(m *manager, root string) {
-	for _, name := range matchesIn(root, m.secrets) {
+func (g *granter) withholdSecrets(m *toolconfig.Manager, root string) {
+	for _, name := range matchesIn(root, m.Secrets) {
 		if hostpath.Exists(name) && !slices.Contains(g.spec.ReadOnly, name) && (!strings.HasSuffix(name, "/.git/config") || toolconfig.HasPassword(name)) {
 			g.spec.Hidden = append(g.spec.Hidden, name)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/toolconfig"
 )
 
 // A reach is what a command and its descendants may execute, and what those
@@ -95,7 +96,7 @@ func (r *reach) addProgram(program string) string {
 		return ""
 	}
 	r.add(path)
-	if m, root := managerOf(filepath.Dir(path)); m != nil {
+	if m, root := toolconfig.ManagerOf(filepath.Dir(path)); m != nil {
 		r.add(root)
 	}
 	preset := presetFor(program)
@@ -127,7 +128,7 @@ func (r *reach) leadsAstray(path string) bool {
 	target := hostpath.Real(path)
 	return !hostpath.IsInstalled(target) && !hostpath.WithinAny(target, r.workspace) && !hostpath.Within(target, uvPythons()) &&
 		!slices.ContainsFunc(r.searchPath, func(dir string) bool {
-			_, root := managerOf(dir)
+			_, root := toolconfig.ManagerOf(dir)
 			return !hostpath.WithinAny(dir, r.workspace) && (hostpath.Within(target, dir) || hostpath.Within(target, root))
 		})
 }
@@ -174,11 +175,11 @@ func (r *reach) addWithPreset(program string) {
 }
 
 func (r *reach) addShimUtilities(path string) {
-	m, _ := managerOf(filepath.Dir(path))
-	if m == nil || !m.scripts {
+	m, _ := toolconfig.ManagerOf(filepath.Dir(path))
+	if m == nil || !m.Scripts {
 		return
 	}
-	for name := range strings.FieldsSeq(shimUtilities + " " + m.name) {
+	for name := range strings.FieldsSeq(shimUtilities + " " + m.Name) {
 		if !r.policy.withholds(name) {
 			r.addProgram(name)
 		}

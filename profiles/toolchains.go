@@ -185,7 +185,7 @@ func (g *granter) grantToolchain(t toolchain) {
 // than the lib, share and the like beside it.
 func (g *granter) shareInstallation(dir string) {
 	parent := filepath.Dir(dir)
-	switch m, root := managerOf(dir); {
+	switch m, root := toolconfig.ManagerOf(dir); {
 	case m != nil:
 		g.grantManager(m, root)
 	case hostpath.IsInstalled(dir), filepath.Base(dir) != "bin":

@@ -15,7 +15,8 @@ func newDoctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Try each layer of the sandbox, and say how to get those that are missing",
 		Long: `Run a harmless command in a sandbox, and report which layers confined it, with
-the cause and the fix for each one that is missing.
+the cause and the fix for each one that is missing. Then name what else on this
+host matters in a sandbox, such as a version manager, a second group or a GPU.
 
 The exit status is 0 if commands can run confined, and 1 if they cannot.`,
 		Example: `  spawnguard doctor

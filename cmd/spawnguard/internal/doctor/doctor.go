@@ -27,8 +27,9 @@ type Checkup struct {
 	LandlockABI int  `json:"landlockAbi"`
 	Confined    bool `json:"confined"`
 	// Error says why commands cannot run confined.
-	Error  string      `json:"error,omitempty"`
-	Checks []hostCheck `json:"checks"`
+	Error      string      `json:"error,omitempty"`
+	Checks     []hostCheck `json:"checks"`
+	Conditions []condition `json:"conditions"`
 }
 
 // A hostCheck is a layer, or a guarantee that is missing along with one.
@@ -84,6 +85,7 @@ func Examine(ctx context.Context) Checkup {
 			found.Checks = append(found.Checks, hostCheck{Name: gap, Cause: report.Missing[gap]})
 		}
 	}
+	found.Conditions = findConditions(host)
 	return found
 }
 
@@ -118,6 +120,12 @@ func (c Checkup) String() string {
 		for fix := range strings.Lines(check.Fix) {
 			fmt.Fprintf(&out, "         fix:   %s\n", printable.Line(strings.TrimSuffix(fix, "\n")))
 		}
+	}
+	for i, found := range c.Conditions {
+		if i == 0 {
+			out.WriteString("\n")
+		}
+		fmt.Fprintf(&out, "note     %s: %s\n         %s\n", found.Name, printable.Line(found.Found), printable.Line(found.Effect))
 	}
 	if c.Confined {
 		return out.String() + "\nCommands can run confined.\n"

@@ -50,6 +50,8 @@ func (h hostFacts) fix(layer nsjail.Layer, cause string) string {
 		return strings.Join(h.namespaceFixes(cause), "\n")
 	case layer == nsjail.Seccomp && h.seccompErrno != 0:
 		return "use a kernel built with CONFIG_SECCOMP_FILTER"
+	case layer == nsjail.Landlock && h.landlockABI == 1:
+		return "use Linux 5.19 or later; until then the mounts confine files without it"
 	case layer == nsjail.Seccomp || h.landlockErrno == 0:
 		return ""
 	case h.landlockErrno == unix.EOPNOTSUPP:

@@ -26,6 +26,7 @@ func TestDoctorGivesOnlyTheFixThatApplies(t *testing.T) {
 		{nsjail.Landlock, hostFacts{landlockErrno: unix.EOPNOTSUPP}, "", "", "lsm=landlock"},
 		{nsjail.Landlock, hostFacts{landlockErrno: unix.ENOSYS}, "", "", "CONFIG_SECURITY_LANDLOCK"},
 		{nsjail.Landlock, hostFacts{landlockErrno: unix.EPERM, filtered: true}, "", "", "landlock_*"},
+		{nsjail.Landlock, hostFacts{landlockABI: 1}, "", "", "5.19"},
 		{nsjail.Seccomp, hostFacts{seccompErrno: unix.EINVAL}, "", "", "CONFIG_SECCOMP_FILTER"},
 	} {
 		c.host.sysctl = func(path string) string { return map[string]string{c.setting: c.value}[path] }
