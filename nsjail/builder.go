@@ -13,7 +13,6 @@ import (
 	"github.com/spawnguard/spawnguard/nsjail/internal/cgroup"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
-	"github.com/spawnguard/spawnguard/nsjail/internal/proxy"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 	"github.com/spawnguard/spawnguard/seccomp"
 )
@@ -40,6 +39,9 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 			s.discard()
 		}
 	}()
+	if err := b.checkNested(); err != nil {
+		return nil, err
+	}
 	// Before init starts: systemd may move this process to a scope, and would leave
 	// its children behind.
 	if b.asksSystemd() {
@@ -71,7 +73,8 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 	b.plan.GitRedirects = s.view.Survey.Redirects
 	// Root could leave the host's other users a way to root. They cannot enter a
 	// stage, and apply drops the bit.
-	if b.runsAsRoot() && s.view.Writes() && s.stage == nil && s.has(Seccomp) {
+	if b.runsAsRoot() && s.view.Writes() && s.stage == nil && s.has(Seccomp) && !s.refusesSetuid {
+		s.refusesSetuid = true
 		b.addFilter(seccomp.NoSetuid.Filter())
 	}
 	for _, file := range b.streamFiles {
@@ -84,13 +87,6 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 		s.store, s.endpoints = s.endpoints[last], s.endpoints[:last]
 	}
 	return s, nil
-}
-
-func (b *builder) runsAsRoot() bool {
-	if b.user != nil {
-		return b.user.UID == 0
-	}
-	return unix.Geteuid() == 0
 }
 
 func (b *builder) namespaces() uint64 {
@@ -134,7 +130,11 @@ func (b *builder) addCgroup() error {
 	leaf, absent := cgroup.New(b.cgroup, b.asksSystemd())
 	needed := b.neededCgroup != cgroup.Limits{}
 	if absent == nil {
-		b.sandbox.leaf = leaf
+		if b.sandbox.leaf = leaf; b.nested {
+			if err := leaf.Deepen(); err != nil {
+				return err
+			}
+		}
 		procs, err := leaf.OpenProcs()
 		if err != nil {
 			return err
@@ -159,6 +159,10 @@ func (b *builder) addLayers() error {
 	if abi > 0 && abi < landlockRefer && b.noNamespaces == nil && !b.execMustHold && !slices.Contains(b.require, Landlock) {
 		abi, noLandlock = 0, errors.New("this kernel's Landlock would forbid moving files between directories; Linux 5.19 allows that")
 	}
+	scopes := emptyRuleset(abi).Scoped
+	if b.nested && noLandlock == nil {
+		noLandlock = errors.New("its rules for files forbid mounts, so a command that makes its own sandboxes is held by the mounts alone, and can connect to sockets in read-only paths")
+	}
 	noSeccomp := checkSeccomp()
 	if b.noNamespaces != nil && (noLandlock != nil || noSeccomp != nil) {
 		return fmt.Errorf("confinement %w: no namespaces (%w), and %w", ErrUnenforceable, b.noNamespaces, errors.Join(noLandlock, noSeccomp))
@@ -167,7 +171,7 @@ func (b *builder) addLayers() error {
 	b.sandbox.layers = nil
 	if err := errors.Join(
 		b.note(Namespaces, b.noNamespaces, false),
-		b.note(Seccomp, noSeccomp, b.customFilter || b.execMustHold),
+		b.note(Seccomp, noSeccomp, b.customFilter || b.execMustHold || b.nested),
 		b.note(Landlock, noLandlock, b.execMustHold),
 	); err != nil {
 		return err
@@ -175,7 +179,10 @@ func (b *builder) addLayers() error {
 	b.sandbox.layers = append(b.sandbox.layers, cgroupLayer...)
 
 	b.plan.Landlock = emptyRuleset(abi)
-	if noSeccomp == nil && !b.customFilter {
+	if b.nested {
+		b.plan.Landlock = plan.Ruleset{Scoped: scopes}
+		b.addFilter(seccomp.Nested())
+	} else if noSeccomp == nil && !b.customFilter {
 		b.addFilter(seccomp.Default())
 	}
 	if noSeccomp == nil && b.view.AllowExec != nil {
@@ -213,7 +220,7 @@ func (b *builder) planNamespaces(v *view.View) (err error) {
 			return err
 		}
 	}
-	options := view.MountOptions{Etc: b.etc, PrivateBytes: b.cgroup.MemoryBytes, Files: b.proxyFiles}
+	options := view.MountOptions{Etc: b.etc, PrivateBytes: b.cgroup.MemoryBytes, Files: b.proxyFiles, OpenProc: b.nested}
 	if b.stage != "" {
 		if v, err = b.beginStage(v); err != nil {
 			return err
@@ -237,10 +244,10 @@ func (b *builder) planNamespaces(v *view.View) (err error) {
 	s.view = v
 	b.plan.Mounts, b.plan.Landlock.Rules = v.Mounts(options), v.Rules()
 	b.plan.Listed = v.Passages()
-	if b.proxied {
-		b.plan.ProxyPort = proxy.Port
-	}
 	s.noteGaps()
+	if b.nested {
+		return b.planNested()
+	}
 	return nil
 }
 

@@ -27,6 +27,7 @@ type call struct {
 	streams streams
 	network network
 	signals *forwarder
+	layout  *layout
 	sandbox *sandbox
 	run     *workspace.Run // nil in a stage
 	lease   *lease         // set if a pool knows this call's layout
@@ -38,6 +39,12 @@ type call struct {
 
 	mu    sync.Mutex
 	cause error // why the launcher ended the command
+
+	// extending is held to change the view or the proxy, and to set over.
+	extending   sync.Mutex
+	over        bool
+	extensions  []extension
+	hiddenLater []string
 
 	report Report
 	err    error
@@ -83,14 +90,18 @@ func startCall(cmd *Cmd) (_ *call, err error) {
 		}
 	}()
 	c.streams.overflow = c.end
-	if err := errors.Join(c.streams.open(cmd, c.limits), c.network.open(&cmd.Spec, cmd.adviser())); err != nil {
+	if err := errors.Join(c.streams.open(cmd, c.limits), c.network.open(cmd)); err != nil {
 		return nil, err
 	}
 	if cmd.ForwardSignals {
 		c.signals = catchSignals()
 	}
 	l := newLayout(&cmd.Spec, cwd, c.program)
-	l.streamFiles, l.proxyFiles = c.streams.reopened, c.network.files()
+	l.streamFiles, l.proxied = c.streams.reopened, cmd.isProxied()
+	if l.proxyFiles, err = c.network.files(c.env); err != nil {
+		return nil, err
+	}
+	c.layout, c.env, c.args = l, c.network.proxy.Conceal(c.env), c.network.proxy.Conceal(c.args)
 	if relay := c.streams.relay; relay != nil {
 		l.terminal, l.foreground = true, relay.Foreground
 	}
@@ -138,12 +149,18 @@ func (c *call) attempt(l *layout, pool *Pool, warn func(string)) (err error) {
 		lease.finish()
 		return err
 	}
-	c.network.serve(s)
+	c.network.publish(s)
 	return nil
 }
 
 func (c *call) exec() error {
 	s := c.sandbox
+	if err := c.network.enter(s, c.cmd.Publish); err != nil {
+		return err
+	}
+	if reason := c.network.undiverted; reason != nil {
+		c.report.Missing[missingDirectTCP] = reason.Error()
+	}
 	dir, moved := s.places(c.env)
 	if s.view.Unshared != "" {
 		c.program = absolute(s.view.Unshared, c.program)

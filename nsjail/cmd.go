@@ -41,6 +41,10 @@ type Cmd struct {
 	// words of the calling program, or returns "" if it has none. Otherwise the
 	// remedy names a field of the Spec. It may be called concurrently.
 	Advise func(Want) string
+	// Ask, if set, decides on each connection to a HOST:PORT that is not allowed,
+	// other than the host's loopback. It may be called concurrently, and must return
+	// when ctx is done.
+	Ask func(ctx context.Context, address string) bool
 	// Pool, if set, supplies a sandbox that was built ahead.
 	Pool *Pool
 

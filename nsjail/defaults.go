@@ -1,7 +1,6 @@
 package nsjail
 
 import (
-	"github.com/spawnguard/spawnguard/nsjail/internal/proxy"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 	"golang.org/x/sys/unix"
 )
@@ -21,7 +20,7 @@ type Defaults struct {
 
 // Defaults looks at the host as a start would, and changes nothing.
 func (spec *Spec) Defaults() (d Defaults, err error) {
-	if _, err := proxy.New(spec.AllowHosts, nil); err != nil && len(spec.AllowHosts) > 0 {
+	if err := new(network).open(&Cmd{Spec: Spec{AllowHosts: spec.AllowHosts, Credentials: spec.Credentials}}); err != nil {
 		return d, err
 	}
 	cwd, _ := unix.Getwd()

@@ -19,11 +19,9 @@ func (c *call) explain(cause error, hitProcessLimit bool) {
 	if proxy := c.network.proxy; proxy != nil {
 		for _, d := range proxy.Destinations() {
 			c.report.Destinations = append(c.report.Destinations, Destination{d.Address, d.Allowed, d.Requests})
-			if !d.Allowed {
-				c.deny(Denial{Kind: DeniedHost, Target: d.Address, Want: d.Want}, d.Reason)
-			}
 		}
 	}
+	c.report.Denials = append(c.report.Denials, c.refusedHosts(c.cmd.adviser())...)
 	limit := func(target string, more denial.Access, reason string, args ...any) {
 		c.deny(Denial{Kind: DeniedLimit, Target: target, Want: Want{Access: more}}, fmt.Sprintf(reason, args...))
 	}
@@ -43,18 +41,30 @@ func (c *call) explain(cause error, hitProcessLimit bool) {
 		limit("pids", denial.Processes, "reached its limit of %d", c.limits.Processes)
 	}
 	if output := c.streams.messages(); cause == nil && output != "" || errors.As(cause, new(*ExitError)) || errors.Is(cause, ErrTimeout) {
-		c.guessDenials(output, cause == nil)
+		facts := c.facts(output)
+		facts.Succeeded = cause == nil
+		facts.BadCall = c.report.Signal != nil && *c.report.Signal == "SIGSYS" || c.report.ExitCode == 128+int(unix.SIGSYS)
+		c.report.Denials = withGuesses(c.report.Denials, facts, c.cmd.adviser())
 	}
 }
 
-// guessDenials adds what the command's messages suggest, where the cause is not
-// known already.
-func (c *call) guessDenials(output string, succeeded bool) {
+func (c *call) refusedHosts(advise denial.Adviser) (refused []Denial) {
+	if c.network.proxy == nil {
+		return nil
+	}
+	for _, d := range c.network.proxy.Destinations() {
+		if !d.Allowed && !c.network.proxy.Allows(d.Want.Value) { // it may have been granted since
+			refused = append(refused, Denial{Kind: DeniedHost, Target: d.Address, Want: d.Want, Hint: advise.Hint(d.Reason, d.Want)})
+		}
+	}
+	return refused
+}
+
+func (c *call) facts(output string) denials.Facts {
 	abi, _ := landlockABI()
 	searchPath, _ := lookupEnv(c.env, "PATH")
 	facts := denials.Facts{
 		Output:        output,
-		Succeeded:     succeeded,
 		Env:           c.env,
 		PinsFiles:     c.sandbox.has(Landlock) && abi < landlockRefer,
 		Args:          c.args,
@@ -62,23 +72,33 @@ func (c *call) guessDenials(output string, succeeded bool) {
 		View:          c.sandbox.view,
 		Namespaces:    c.sandbox.has(Namespaces),
 		Staged:        c.sandbox.stage != nil,
-		AsRoot:        unix.Geteuid() == 0 && (c.cmd.User == nil || c.cmd.User.UID == 0),
+		AsRoot:        c.layout.runsAsRoot(),
+		Nested:        c.cmd.Nested,
 		DefaultFilter: c.cmd.Seccomp == nil,
 		Descriptors:   c.limits.Descriptors,
-		BadCall:       c.report.Signal != nil && *c.report.Signal == "SIGSYS" || c.report.ExitCode == 128+int(unix.SIGSYS),
 	}
-	if c.cmd.HostNetwork {
+	switch proxy := c.network.proxy; {
+	case c.cmd.HostNetwork:
 		facts.Network = denials.HostNetwork
-	} else if len(c.report.Destinations) > 0 {
+	case proxy != nil && c.network.undiverted == nil:
+		facts.Network = denials.Diverted
+	case proxy != nil && len(proxy.Destinations()) > 0:
 		facts.Network = denials.UsedProxy
-	} else if c.network.proxy != nil {
+	case proxy != nil:
 		facts.Network = denials.IgnoredProxy
 	}
+	return facts
+}
+
+// withGuesses adds what the command's messages suggest, where the cause is not
+// known already.
+func withGuesses(known []Denial, facts denials.Facts, advise denial.Adviser) []Denial {
 	for _, d := range denials.Guess(facts) {
-		if !slices.ContainsFunc(c.report.Denials, func(known Denial) bool { return known.Target == d.Target }) {
-			c.deny(Denial{Kind: DenialKind(d.Kind), Target: d.Target, Want: d.Want, Guess: true}, d.Reason)
+		if !slices.ContainsFunc(known, func(other Denial) bool { return other.Target == d.Target }) {
+			known = append(known, Denial{Kind: DenialKind(d.Kind), Target: d.Target, Want: d.Want, Guess: true, Hint: advise.Hint(d.Reason, d.Want)})
 		}
 	}
+	return known
 }
 
 func (c *call) deny(d Denial, reason string) {
@@ -108,6 +128,7 @@ func nameField(want Want) string {
 		denial.HostNetwork: "set Spec.HostNetwork",
 		denial.User:        "set Spec.User to " + cmp.Or(want.Value, "the owner"),
 		denial.Filter:      "set Spec.Seccomp",
+		denial.Nested:      "set Spec.Nested",
 		denial.Unstaged:    "clear Spec.Stage",
 		denial.Accept:      "it is in the stage " + want.Value,
 		denial.Fallback:    "listing layers in Spec.Require accepts this silently",

@@ -30,14 +30,27 @@ type layout struct {
 	proxied, publishes   bool
 	proxyFiles           map[string]string
 	ignoredSignals       uint64
+	nested               bool
+	// lendsRoot runs root's command as another user, to whom root's files seem its own.
+	lendsRoot bool
 
 	// A layout with any of these serves one command only.
 	stage                string
+	credentials          bool
 	terminal, foreground bool
 	streamFiles          []streamFile
 }
 
-func (l *layout) reusable() bool { return l.stage == "" && !l.terminal && len(l.streamFiles) == 0 }
+func (l *layout) reusable() bool {
+	return l.stage == "" && !l.credentials && !l.terminal && len(l.streamFiles) == 0
+}
+
+func (l *layout) runsAsRoot() bool {
+	if l.user != nil && !l.lendsRoot {
+		return l.user.UID == 0
+	}
+	return unix.Geteuid() == 0
+}
 
 func newLayout(spec *Spec, cwd, program string) *layout {
 	limits := spec.Limits.Tighten(spec.PreferredLimits)
@@ -67,7 +80,8 @@ func newLayout(spec *Spec, cwd, program string) *layout {
 		require:      slices.Clone(spec.Require),
 		execMustHold: spec.AllowExec != nil && !spec.AllowExecBestEffort,
 		customFilter: spec.Seccomp != nil,
-		proxied:      len(spec.AllowHosts) > 0,
+		nested:       spec.Nested,
+		credentials:  len(spec.Credentials) > 0,
 		publishes:    len(spec.Publish) > 0,
 		stage:        spec.Stage,
 	}
@@ -79,6 +93,10 @@ func newLayout(spec *Spec, cwd, program string) *layout {
 	}
 	if user := spec.User; user != nil && (launch.MaySwitchUser() || !user.isCaller()) {
 		l.user, l.view.UID = &User{user.UID, user.GID}, user.UID
+	}
+	// With a /proc of its own making, uid 0 could write the kernel's settings.
+	if l.lendsRoot = l.nested && l.runsAsRoot(); l.lendsRoot {
+		l.user = &User{launch.Nobody, launch.Nobody}
 	}
 	if slices.Contains(spec.Require, Cgroup) {
 		l.neededCgroup = l.cgroup
@@ -126,6 +144,10 @@ func (c *Cmd) validate() error {
 	switch {
 	case c.HostNetwork && len(c.AllowHosts)+len(c.Publish) > 0:
 		return errors.New("the host's network reaches everything: give it, or allowed hosts and published ports, not both")
+	case c.HostNetwork && c.isProxied():
+		return errors.New("credentials, and asking about hosts, need the proxy, which a command on the host's network does not go through")
+	case c.Nested && (c.Seccomp != nil || c.AllowExec != nil && !c.AllowExecBestEffort):
+		return fmt.Errorf("a list of allowed programs, or a filter of your own, %w for a command that makes its own sandboxes", ErrUnenforceable)
 	case c.User != nil && (c.User.UID == math.MaxUint32 || c.User.GID == math.MaxUint32):
 		return errors.New("4294967295 is not a user or group id")
 	case c.User != nil && !c.User.isCaller() && !launch.MaySwitchUser():

@@ -2,96 +2,102 @@ package nsjail
 
 import (
 	"errors"
-	"net"
-	"os"
-	"sync"
+	"fmt"
 
-	"github.com/spawnguard/spawnguard/internal/denial"
-	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
-	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/proxy"
 )
+
+const missingDirectTCP = "direct-tcp"
 
 // network is a call's proxy and published ports, if it has any.
 type network struct {
 	proxy     *proxy.Proxy
 	publisher *proxy.Publisher
-
-	init    *launch.Init
-	asking  sync.Mutex // one request for a socket at a time
-	sockets chan []int
+	// undiverted is why only the clients that follow the proxy's variables get out.
+	undiverted error
 }
 
-func (n *network) open(spec *Spec, advise denial.Adviser) (err error) {
-	if len(spec.AllowHosts) > 0 {
-		if n.proxy, err = proxy.New(spec.AllowHosts, advise); err != nil {
+func (c *Cmd) isProxied() bool { return len(c.AllowHosts)+len(c.Credentials) > 0 || c.Ask != nil }
+
+func (c *Cmd) proxyOptions() proxy.Options {
+	options := proxy.Options{Hosts: c.AllowHosts, Ask: c.Ask, Advise: c.adviser()}
+	for _, credential := range c.Credentials {
+		options.Credentials = append(options.Credentials, proxy.Credential(credential))
+	}
+	return options
+}
+
+func (n *network) open(cmd *Cmd) (err error) {
+	if cmd.isProxied() {
+		if n.proxy, err = proxy.New(cmd.proxyOptions()); err != nil {
 			return err
 		}
 	}
-	if len(spec.Publish) > 0 {
-		n.publisher, err = proxy.Publish(spec.Publish)
+	if len(cmd.Publish) > 0 {
+		n.publisher, err = proxy.Publish(cmd.Publish)
 	}
 	return err
 }
 
-func (n *network) files() map[string]string {
+func (n *network) files(env []string) (map[string]string, error) {
 	if n.proxy == nil {
-		return nil
+		return nil, nil
 	}
-	files := map[string]string{}
-	for _, file := range n.proxy.Files() {
-		files[file.Path] = file.Content
-	}
-	return files
+	return n.proxy.Files(env)
 }
 
 func (n *network) env(current []string) []string {
 	if n.proxy == nil {
 		return nil
 	}
-	return n.proxy.Env(current...)
+	return n.proxy.Env(current)
 }
 
-func (n *network) serve(s *sandbox) {
-	if n.proxy == nil && n.publisher == nil {
-		return
+// enter has the proxy listen in a sandbox.
+func (n *network) enter(s *sandbox, published []uint16) error {
+	if n.proxy == nil {
+		return nil
 	}
-	n.init, n.sockets = s.init, make(chan []int, 1)
+	if err := n.proxy.Enter(s.init.Socket); err != nil {
+		return err
+	}
+	if err := n.proxy.Divert(s.init.Socket, published); err != nil {
+		n.undiverted = fmt.Errorf("the kernel must have nftables with NAT to serve programs that ignore the proxy's variables (%w)", err)
+	}
+	return nil
+}
+
+// allow adds hosts while the command runs. One that started with none has no
+// variables that name the proxy, and so relies on being diverted to it.
+func (n *network) allow(s *sandbox, cmd *Cmd, hosts []string) error {
 	if n.proxy != nil {
-		file := os.NewFile(uintptr(s.endpoints[0]), "proxy")
-		s.endpoints = nil
-		// Out of descriptors, the port stays shut and clients fail at once.
-		if listener, err := net.FileListener(file); err == nil {
-			n.proxy.ReachInside(n.socketInside)
-			n.proxy.Serve(listener)
-		}
-		_ = file.Close()
+		return n.proxy.Allow(hosts)
 	}
+	options := cmd.proxyOptions()
+	options.Hosts = hosts
+	late, err := proxy.New(options)
+	if err != nil {
+		return err
+	}
+	files, err := late.Files(nil)
+	if err = errors.Join(err, late.Divert(s.init.Socket, cmd.Publish)); err == nil {
+		err = s.init.Extend(s.view.Cover(files))
+	}
+	if err != nil {
+		late.Close()
+		return err
+	}
+	n.proxy = late
+	return nil
+}
+
+func (n *network) publish(s *sandbox) {
 	if n.publisher != nil {
-		n.publisher.Serve(n.socketInside)
+		n.publisher.Serve(s.init.Socket)
 	}
 }
-
-// socketInside has init make a TCP socket in the sandbox's network namespace.
-func (n *network) socketInside() (*os.File, error) {
-	n.asking.Lock()
-	defer n.asking.Unlock()
-	if err := n.init.Request(plan.OpenSocket, 0); err != nil {
-		return nil, err
-	}
-	fds := <-n.sockets
-	if len(fds) == 0 {
-		return nil, errors.New("the sandbox gave no socket")
-	}
-	return os.NewFile(uintptr(fds[0]), "socket"), nil
-}
-
-func (n *network) deliver(fds []int) { n.sockets <- fds }
 
 func (n *network) close() {
-	if n.sockets != nil {
-		close(n.sockets)
-	}
 	if n.proxy != nil {
 		n.proxy.Close()
 	}

@@ -23,6 +23,9 @@ func (c *call) supervise() {
 	}
 	c.disarm()
 	c.signals.stop()
+	c.extending.Lock()
+	c.over = true
+	c.extending.Unlock()
 	c.network.close()
 	if reported && c.endedBy() == nil && s.stage == nil {
 		// Only init itself is left, and the kernel is slow to dismantle its
@@ -42,6 +45,7 @@ func (c *call) supervise() {
 	}
 	hitProcessLimit := c.recordExit(exit)
 	hostErr := s.removeFromHost()
+	c.finishExtensions()
 	if cause := c.endedBy(); cause == ErrTimeout || cause != nil && cause == c.cmd.ctx.Err() {
 		c.streams.deliverOrDrop()
 	} else {
@@ -66,7 +70,7 @@ func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 
 // killed and could not report, the command counts as killed.
 func (c *call) awaitExit() (exit plan.Message, reported bool) {
 	for {
-		message, attached, err := c.sandbox.init.Next()
+		message, err := c.sandbox.init.Next()
 		if err != nil {
 			return plan.Message{Number: uint64(unix.SIGKILL)}, false
 		}
@@ -75,8 +79,6 @@ func (c *call) awaitExit() (exit plan.Message, reported bool) {
 			return message, true
 		case plan.Stopped:
 			c.streams.relay.Stopped(unix.Signal(message.Number))
-		case plan.Socket:
-			c.network.deliver(attached)
 		case plan.MovedAside:
 			c.flagMovedAside(message.Text)
 		case plan.Reguarded:

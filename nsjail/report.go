@@ -44,7 +44,7 @@ type Denial struct {
 // "write", "share" (either), "unhide", "socket", "device" and "execute", with a path or
 // program as its Value; "host", "variable" or "user", with that; "accept", with the stage
 // that holds what was kept from a protected path; "host-network", "filter",
-// "unstaged" or "fallback"; or more "time", "output", "descriptors", "memory" or
+// "nested", "unstaged" or "fallback"; or more "time", "output", "descriptors", "memory" or
 // "processes".
 type Want = denial.Want
 

@@ -29,7 +29,8 @@ type sandbox struct {
 	finishWorkspace func() []workspace.Finding
 	findings        []workspace.Finding
 	// gapsAreKnown says that an earlier launch has warned of them.
-	gapsAreKnown bool
+	gapsAreKnown  bool
+	refusesSetuid bool
 	// endpoints are those that plan.Ready brings, until they are taken.
 	endpoints []int
 

@@ -61,6 +61,8 @@ type Spec struct {
 	// AllowHosts are the HOST[:PORT] destinations reachable through a proxy in
 	// the calling process. "*.example.com" matches subdomains.
 	AllowHosts []string
+	// Credentials are secrets that the command can use and not see.
+	Credentials []Credential
 	// Publish lists TCP ports inside that are reachable on the host's loopback.
 	Publish []uint16
 
@@ -83,6 +85,10 @@ type Spec struct {
 	// Seccomp replaces the built-in system call filter.
 	Seccomp seccomp.Filter
 
+	// Nested lets the command make namespaces and mounts of its own. The report says
+	// what that gives up. Root's command then runs as uid 65534, unless User is set.
+	Nested bool
+
 	// Stage is a directory that receives all writes to the writable paths, which
 	// stay untouched.
 	Stage string
@@ -93,6 +99,15 @@ type Spec struct {
 	// Accompany, if set, is called after Provision. It begins what must go on
 	// outside for as long as the command runs, and returns what ends that.
 	Accompany func() (end func(), err error) `json:"-"`
+}
+
+// A Credential allows Host, a HOST[:PORT], and sets the variable Name to a
+// placeholder. The proxy puts Value in its place in the headers of requests to that
+// host, over verified TLS or to loopback, and scrubs Value from the replies.
+type Credential struct {
+	Name  string
+	Value string `json:"-"`
+	Host  string
 }
 
 // A User is a numeric identity, with no supplementary groups.

@@ -13,16 +13,21 @@ import (
 
 // noteGaps reports what the survey could not guard.
 func (s *sandbox) noteGaps() {
-	switch survey := s.view.Survey; {
-	case survey.Aliased != "":
-		s.missing[missingProtectedPaths] = survey.Aliased + " has another hard link, through which it may be written; replace it with a copy"
-	case survey.Unsearched != "":
-		s.missing[missingProtectedPaths] = fmt.Sprintf("only the first %d directories of %s were searched for those that git does not track; share less", workspace.SearchDirectories, survey.Unsearched)
-		s.gapsAreKnown = survey.Known
-	case survey.Unmounted != "":
-		s.missing[missingProtectedPaths] = "there are too many to mount, so " + survey.Unmounted + " and those after it are only put back when the command ends; share less"
-		s.gapsAreKnown = survey.Known
+	if survey := s.view.Survey; gapOf(survey) != "" {
+		s.missing[missingProtectedPaths], s.gapsAreKnown = gapOf(survey), survey.Known && survey.Aliased == ""
 	}
+}
+
+func gapOf(survey *workspace.Survey) string {
+	switch {
+	case survey.Aliased != "":
+		return survey.Aliased + " has another hard link, through which it may be written; replace it with a copy"
+	case survey.Unsearched != "":
+		return fmt.Sprintf("only the first %d directories of %s were searched for those that git does not track; share less", workspace.SearchDirectories, survey.Unsearched)
+	case survey.Unmounted != "":
+		return "there are too many to mount, so " + survey.Unmounted + " and those after it are only put back when the command ends; share less"
+	}
+	return ""
 }
 
 func (c *call) beginWorkspace() {

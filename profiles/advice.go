@@ -77,15 +77,17 @@ func (a Adviser) Advise(want nsjail.Want) string {
 
 // add says how to grant value. With none, it names the flag's argument.
 func (a Adviser) add(f *field, value string, canRemember bool) string {
-	word := printable.Word(value)
-	if value == "" {
+	flag := "--" + f.flag + " " + printable.Word(value)
+	if f.isSwitch() {
+		flag = "--" + f.flag
+	} else if value == "" {
 		value = strings.Split(f.help, "`")[1]
-		word, canRemember = value, false
+		flag, canRemember = "--"+f.flag+" "+value, false
 	}
 	if a.Flags {
-		remedy := fmt.Sprintf("allow it with --%s %s (policy key %q)", f.flag, word, f.key)
+		remedy := fmt.Sprintf("allow it with %s (policy key %q)", flag, f.key)
 		if canRemember && a.Remember != "" {
-			remedy += fmt.Sprintf(", or for this project with: %s --%s %s", a.Remember, f.flag, word)
+			remedy += fmt.Sprintf(", or for this project with: %s %s", a.Remember, flag)
 		}
 		return remedy
 	}
@@ -94,6 +96,8 @@ func (a Adviser) add(f *field, value string, canRemember bool) string {
 		return "add " + value + " to " + hostsVariable
 	case readsVariables && f.cures == denial.HostNetwork:
 		return "set " + netVariable + "=host"
+	case f.isSwitch():
+		return fmt.Sprintf("set %q to true in %s", f.key, a.place(f))
 	case f.begin == nil:
 		return fmt.Sprintf("set %q to %q in %s", f.key, value, a.place(f))
 	}

@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
-	"github.com/spawnguard/spawnguard/internal/toolconfig"
+	"github.com/spawnguard/spawnguard/internal/roots"
 )
 
 // grantCertificates passes on the authorities of a company that inspects its traffic.
 func (g *granter) grantCertificates() {
-	for _, name := range toolconfig.CertificateVariables {
+	for _, name := range slices.Concat(roots.FileVariables, roots.DirectoryVariables) {
 		isVisible := func(path string) bool {
 			return hostpath.IsSystem(hostpath.Real(path)) && hostpath.IsSystem(path) || hostpath.WithinAny(path, g.workspace) ||
 				g.outside(path) != "" && holdsOnlyCertificates(path) && g.share(path)

@@ -48,7 +48,11 @@ var fields = sync.OnceValue(func() []*field {
 		{"net", "net", denial.HostNetwork, one(choice(NoNetwork, HostNetwork), func(g *Grant) *Network { return &g.Net }),
 			"the network: `none|host` (default none)"},
 		{"allow-host", "allowedHosts", denial.Host, list(host, func(g *Grant) *[]string { return &g.AllowedHosts }),
-			"reach `HOST[:PORT]` through a proxy; *.example.com matches subdomains"},
+			"reach `HOST[:PORT]` over TCP; *.example.com matches subdomains"},
+		{"credential", "credentials", "", list(credential, func(g *Grant) *[]string { return &g.Credentials }),
+			"for `NAME=HOST[:PORT]`, let the command use the secret in $NAME with that host, and not see it"},
+		{"ask", "ask", "", one(yes, func(g *Grant) *bool { return &g.Ask }),
+			"have a connection to any other host wait for an answer in spawnguard watch"},
 		{"publish", "publish", "", list(port, func(g *Grant) *[]uint16 { return &g.Publish }),
 			"make `PORT` inside reachable on the host's loopback"},
 
@@ -63,8 +67,12 @@ var fields = sync.OnceValue(func() []*field {
 			"let descendants execute only the command and each `PROGRAM`"},
 		{"seccomp-profile", "seccompProfile", denial.Filter, one(neededFile, func(g *Grant) *string { return &g.SeccompProfile }),
 			"filter system calls by the Docker or OCI profile in `FILE`"},
+		{"nested", "nested", denial.Nested, one(yes, func(g *Grant) *bool { return &g.Nested }),
+			"let the command make sandboxes of its own"},
 		{"require", "require", denial.Fallback, list(choice(nsjail.Namespaces, nsjail.Seccomp, nsjail.Landlock, nsjail.Cgroup), func(g *Grant) *[]nsjail.Layer { return &g.Require }),
 			"fail without each `LAYER`: namespaces, seccomp, landlock, cgroup"},
+		{"journal", "journal", "", one(yes, func(g *Grant) *bool { return &g.Journal }),
+			"record the run, with its hosts, refusals and later grants, for spawnguard log"},
 
 		{"profile", "profile", denial.Output, one(choice(Strict, Standard, Permissive, None), func(g *Grant) *string { return &g.Profile }),
 			"limits by `NAME`: strict, standard, permissive or none; other limits only tighten"},
@@ -89,6 +97,10 @@ func fieldFor(access denial.Access) *field {
 		return fields()[i]
 	}
 	return nil
+}
+
+func fieldNamed(flag string) *field {
+	return fields()[slices.IndexFunc(fields(), func(f *field) bool { return f.flag == flag })]
 }
 
 // A storage ties a field to its place in a Grant. Every spelling passes through

@@ -33,6 +33,8 @@ type Grant struct {
 	Net          Network
 	AllowedHosts []string
 	Publish      []uint16
+	// Credentials has NAME=HOST[:PORT] entries, whose values are the process's own.
+	Credentials []string
 
 	// Programs, unless nil, are all that descendants may execute. AnyProgram lifts
 	// an earlier list, or a policy's presets.
@@ -46,6 +48,12 @@ type Grant struct {
 	Require []nsjail.Layer
 	// SeccompProfile is the file of a filter to use in place of the built-in one.
 	SeccompProfile string
+	// Nested lets the command make sandboxes of its own.
+	Nested bool
+
+	// Ask and Journal are for the program that runs the command to act on: to ask the
+	// user about a host that is not allowed, and to record the run.
+	Ask, Journal bool
 
 	// with are set-ups that [Include] has yet to read, and globs are hidden paths.
 	with, globs []string
@@ -113,8 +121,8 @@ func Merge(grants ...Grant) (merged Grant) {
 		case g.Net == HostNetwork:
 			merged.AllowedHosts, merged.Publish = nil, nil
 		case g.Net == NoNetwork:
-			merged.AllowedHosts = nil
-		case merged.Net == HostNetwork && len(g.AllowedHosts)+len(g.Publish) > 0:
+			merged.AllowedHosts, merged.Credentials = nil, nil
+		case merged.Net == HostNetwork && len(g.AllowedHosts)+len(g.Publish)+len(g.Credentials) > 0:
 			merged.Net = NoNetwork
 		}
 		if g.AnyProgram || g.Programs != nil && (merged.AnyProgram || merged.site != nil) {

@@ -43,11 +43,14 @@ func Resolve(g Grant, call Call) (_ nsjail.Spec, err error) {
 		ReadOnly: g.present(denial.Read, g.ReadOnly), Writable: g.present(denial.Write, g.Writable),
 		Hidden: g.present(denial.Unhide, g.Hidden), Sockets: g.present(denial.Socket, g.Sockets), Devices: g.present(denial.Device, g.Devices),
 		Protected: slices.Clone(s.protected), SearchPath: s.searchPath, Env: g.environment(s), User: g.User,
-		HostNetwork: g.Net == HostNetwork, AllowHosts: slices.Clone(g.AllowedHosts), Publish: slices.Clone(g.Publish),
-		Limits: g.Limits, Require: slices.Clone(g.Require),
+		HostNetwork: g.Net == HostNetwork, Publish: slices.Clone(g.Publish),
+		Limits: g.Limits, Require: slices.Clone(g.Require), Nested: g.Nested,
 	}
 	if g.Net != "" && g.Net != NoNetwork && g.Net != HostNetwork {
 		return nsjail.Spec{}, fmt.Errorf("unknown network %q: use none or host", g.Net)
+	}
+	if err := g.addHosts(&spec); err != nil {
+		return nsjail.Spec{}, err
 	}
 	if spec.PreferredLimits, err = g.limits(); err != nil {
 		return nsjail.Spec{}, err

@@ -219,7 +219,9 @@ func (g *granter) share(path string) bool {
 	return true
 }
 
-func (g *granter) online() bool { return g.spec.HostNetwork || len(g.spec.AllowHosts) > 0 }
+func (g *granter) online() bool {
+	return g.spec.HostNetwork || len(g.spec.AllowHosts)+len(g.spec.Credentials) > 0
+}
 
 func (g *granter) lookup(name string) (value string, set bool) {
 	for _, entry := range slices.Backward(g.spec.Env) {

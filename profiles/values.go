@@ -49,21 +49,22 @@ type reading struct {
 }
 
 var (
-	path      = kind[string]{spelling{schema: aText}, readPath, nil}
-	program   = kind[string]{spelling{schema: aText, commas: true}, readProgram, nil}
-	word      = kind[string]{spelling{schema: aText}, plain(nonEmpty), nil}
-	setupName = kind[string]{spelling{schema: schema{Type: "string", Pattern: setupNamePattern}, commas: true}, plain(parseSetupName), nil}
-	homeName  = kind[string]{spelling{schema: setupName.schema}, plain(parseHomeName), nil}
-	login     = kind[string]{spelling{schema: aText}, plain(parseLogin), nil}
-	variable  = kind[string]{spelling{schema: schema{Type: "string", Pattern: `^[^=\s]+(=|$)`}}, readVariable, nil}
-	host      = kind[string]{spelling{schema: schema{Type: "string", Pattern: `^[^/@,\s]+$`}, commas: true}, plain(parseHost), nil}
-	port      = kind[uint16]{spelling{schema: upTo(math.MaxUint16), commas: true}, plain(parsePort), nil}
-	yes       = kind[bool]{spelling{schema: schema{Type: "boolean"}}, plain(strconv.ParseBool), nil}
-	count     = kind[int]{spelling{schema: upTo(math.MaxInt32)}, plain(parseCount), nil}
-	size      = kind[int64]{spelling{schema: aNumeral}, plain(parseSize), formatSize}
-	cores     = kind[float64]{spelling{schema: schema{Type: "number"}}, plain(parseCPUs), nil}
-	duration  = kind[time.Duration]{spelling{schema: upTo(9e12), inMilliseconds: true}, plain(parseDuration), nil}
-	identity  = kind[*nsjail.User]{spelling{schema: aNumeral}, plain(parseUser), func(u *nsjail.User) string { return fmt.Sprintf("%d:%d", u.UID, u.GID) }}
+	path       = kind[string]{spelling{schema: aText}, readPath, nil}
+	program    = kind[string]{spelling{schema: aText, commas: true}, readProgram, nil}
+	word       = kind[string]{spelling{schema: aText}, plain(nonEmpty), nil}
+	setupName  = kind[string]{spelling{schema: schema{Type: "string", Pattern: setupNamePattern}, commas: true}, plain(parseSetupName), nil}
+	homeName   = kind[string]{spelling{schema: setupName.schema}, plain(parseHomeName), nil}
+	login      = kind[string]{spelling{schema: aText}, plain(parseLogin), nil}
+	variable   = kind[string]{spelling{schema: schema{Type: "string", Pattern: `^[^=\s]+(=|$)`}}, readVariable, nil}
+	host       = kind[string]{spelling{schema: schema{Type: "string", Pattern: `^[^/@,\s]+$`}, commas: true}, plain(parseHost), nil}
+	credential = kind[string]{spelling{schema: schema{Type: "string", Pattern: `^[^=\s]+=[^/@,\s]+$`}}, plain(parseCredential), nil}
+	port       = kind[uint16]{spelling{schema: upTo(math.MaxUint16), commas: true}, plain(parsePort), nil}
+	yes        = kind[bool]{spelling{schema: schema{Type: "boolean"}}, plain(strconv.ParseBool), nil}
+	count      = kind[int]{spelling{schema: upTo(math.MaxInt32)}, plain(parseCount), nil}
+	size       = kind[int64]{spelling{schema: aNumeral}, plain(parseSize), formatSize}
+	cores      = kind[float64]{spelling{schema: schema{Type: "number"}}, plain(parseCPUs), nil}
+	duration   = kind[time.Duration]{spelling{schema: upTo(9e12), inMilliseconds: true}, plain(parseDuration), nil}
+	identity   = kind[*nsjail.User]{spelling{schema: aNumeral}, plain(parseUser), func(u *nsjail.User) string { return fmt.Sprintf("%d:%d", u.UID, u.GID) }}
 )
 
 // plain is for a value that means the same wherever it is written.
@@ -144,13 +145,6 @@ func readProgram(text string, r *reading) (string, error) {
 func readVariable(text string, r *reading) (string, error) {
 	if name, _, _ := strings.Cut(text, "="); name == "" || r.base != "" && strings.ContainsAny(name, " \t\r\n") {
 		return "", fmt.Errorf("it takes NAME or NAME=VALUE, not %.80q", name)
-	}
-	return text, nil
-}
-
-func parseHost(text string) (string, error) {
-	if text == "" || strings.ContainsAny(text, "/@, \t\r\n") {
-		return "", fmt.Errorf("%.80q is not HOST or HOST:PORT", text)
 	}
 	return text, nil
 }

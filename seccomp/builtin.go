@@ -9,6 +9,9 @@ package seccomp
 // know. A call of another architecture, such as i386, kills the process.
 func Default() Filter { return Filter(defaultProgram) }
 
+// Nested is [Default], but allows new namespaces and mounts.
+func Nested() Filter { return Filter(nestedProgram) }
+
 // A Restriction closes one gap that a host's other layers leave open. Its filter
 // goes on top of the main one and allows all else, except that it treats foreign
 // ABIs and unknown calls as [Default] does.
@@ -38,6 +41,10 @@ const (
 	ReferProcesses
 	// ReferProcessesAndMetadata adds NoMetadata, but refers changes of mode, owner and times.
 	ReferProcessesAndMetadata
+	// NoPrivilegedFiles refuses chmod the set-user-ID bit, and does not support setting
+	// extended attributes, such as capabilities. It leaves openat2, so a file can be
+	// created with that bit, but loses it when given any content.
+	NoPrivilegedFiles
 )
 
 // Filter returns the restriction's filter. It panics if r is none of the constants.
@@ -53,5 +60,6 @@ func (r Restriction) Filter() Filter {
 
 		ReferProcesses:            referProcessesProgram,
 		ReferProcessesAndMetadata: referProcessesAndMetadataProgram,
+		NoPrivilegedFiles:         noPrivilegedFilesProgram,
 	}[r])
 }

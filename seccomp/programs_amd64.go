@@ -5,6 +5,10 @@ import _ "embed" // for go:embed
 var (
 	//go:embed bpf/amd64/default.bpf
 	defaultProgram string
+	//go:embed bpf/amd64/nested.bpf
+	nestedProgram string
+	//go:embed bpf/amd64/no-privileged-files.bpf
+	noPrivilegedFilesProgram string
 	//go:embed bpf/amd64/no-sockets.bpf
 	noSocketsProgram string
 	//go:embed bpf/amd64/no-unix-sockets.bpf

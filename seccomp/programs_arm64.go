@@ -5,6 +5,10 @@ import _ "embed" // for go:embed
 var (
 	//go:embed bpf/arm64/default.bpf
 	defaultProgram string
+	//go:embed bpf/arm64/nested.bpf
+	nestedProgram string
+	//go:embed bpf/arm64/no-privileged-files.bpf
+	noPrivilegedFilesProgram string
 	//go:embed bpf/arm64/no-sockets.bpf
 	noSocketsProgram string
 	//go:embed bpf/arm64/no-unix-sockets.bpf

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"io"
+	"log"
 	"os"
 	"strconv"
 	"strings"
@@ -24,6 +25,7 @@ Exit status: the command's; 128+N for signal N; 124 timed out; 125 spawnguard
 failed; 126 refused or not executable; 127 not found.`
 
 const runExamples = `  spawnguard run -- make test
+  spawnguard run --with claude -- claude
   spawnguard run --ro . -- ./untrusted-linter
   spawnguard run --hide .env --allow-host example.com -- ./fetch.sh
   spawnguard run --with no-dotenv --explain
@@ -73,26 +75,35 @@ func (o *runOptions) run(command *cobra.Command, args []string) error {
 		return explainGrant(adviser.Grant, &cmd.Spec)
 	}
 	cmd.Advise = adviser.Advise
-	return runConfined(cmd, o.report)
+	return o.runConfined(newRunning(cmd, adviser.Grant, o.call))
 }
 
-// runConfined runs cmd in this process's place, and returns its status.
-func runConfined(cmd *nsjail.Cmd, reportPath string) error {
-	reportTo, err := openReport(reportPath)
+// runConfined runs a command in this process's place, and returns its status.
+func (o *runOptions) runConfined(r *running) error {
+	cmd := r.cmd
+	reportTo, err := openReport(o.report)
+	if err == nil && r.grant.Journal {
+		r.journal, err = beginJournal(o.policy, r)
+	}
 	if err != nil {
 		return err
 	}
+	log.SetOutput(io.Discard) // net/http's remarks would land on the command's screen
 	connectStreams(cmd)
 	cmd.ForwardSignals = true
 	cmd.Warn = func(message string) { say("%s", message) }
 
-	if os.Getpid() != 1 {
-		err = cmd.Run()
-	} else if err = cmd.Start(); err == nil {
-		go reapOrphans()
+	if err = cmd.Start(); err == nil {
+		if os.Getpid() == 1 {
+			go reapOrphans()
+		}
+		unlist := r.Serve(r)
 		err = cmd.Wait()
+		unlist()
 	}
+	defer close(r.ended)
 	report := cmd.Report()
+	unrecorded := r.journal.end(report, err)
 	if report == nil {
 		return startFailure(err)
 	}
@@ -105,7 +116,10 @@ func runConfined(cmd *nsjail.Cmd, reportPath string) error {
 	} else {
 		sayDenials(report)
 	}
-	if err := reportTo.write(report); err != nil {
+	if r.stopped.Load() {
+		say("ended by spawnguard stop")
+	}
+	if err := errors.Join(unrecorded, reportTo.write(report)); err != nil {
 		return err
 	}
 	return outcome(report, err)
@@ -125,12 +139,15 @@ func startFailure(err error) error {
 
 func sayDenials(report *nsjail.Report) {
 	for _, denial := range report.Denials {
-		if denial.Guess {
-			say("%s (a guess): %s", denial.Target, denial.Hint)
-		} else {
-			say("%s: %s", denial.Target, denial.Hint)
-		}
+		say("%s", describeRefusal(denial.Target, denial.Hint, denial.Guess))
 	}
+}
+
+func describeRefusal(target, hint string, guess bool) string {
+	if guess {
+		target += " (a guess)"
+	}
+	return target + ": " + hint
 }
 
 func outcome(report *nsjail.Report, err error) error {

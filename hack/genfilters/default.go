@@ -25,14 +25,44 @@ func networkSockets() []match {
 		match{intArg(0, unix.AF_NETLINK), intArg(2, unix.NETLINK_ROUTE)})
 }
 
+const mountCalls = `mount umount2 pivot_root chroot setns move_mount mount_setattr fsopen fsconfig fspick sethostname setdomainname`
+
 func defaultTable() table {
+	return mainTable("default", []rule{
+		// A new user namespace would hand back every capability. In clone, the bit of
+		// CLONE_NEWTIME belongs to the exit signal.
+		{verdict: refuse, calls: "clone", unless: []match{{{0, namespaceFlags, 0}}}},
+		{verdict: refuse, calls: "unshare", unless: []match{{{0, namespaceFlags | unix.CLONE_NEWTIME, 0}}}},
+		// Ways to change the view or to step round it.
+		{verdict: refuse, calls: mountCalls + " open_tree open_tree_attr fsmount"},
+	})
+}
+
+// nestedTable names the flags that may pass. Since Linux 7.0 others make a mount
+// namespace that is no copy, and so lacks the mounts that guard protected paths.
+func nestedTable() table {
+	const (
+		unshareFlags = namespaceFlags | unix.CLONE_NEWTIME | unix.CLONE_FS | unix.CLONE_FILES | unix.CLONE_SYSVSEM |
+			unix.CLONE_VM | unix.CLONE_THREAD | unix.CLONE_SIGHAND
+		openTreeFlags = unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_EMPTY_PATH | unix.AT_RECURSIVE | unix.AT_NO_AUTOMOUNT | unix.AT_SYMLINK_NOFOLLOW
+	)
+	only := func(index uint, flags uint64) []match { return []match{{{index, 0xffffffff &^ flags, 0}}} }
+	return mainTable("nested", []rule{
+		{verdict: allow, calls: "clone " + mountCalls},
+		{verdict: refuse, calls: "unshare", unless: only(0, unshareFlags)},
+		{verdict: refuse, calls: "open_tree open_tree_attr", unless: only(2, openTreeFlags)},
+		{verdict: refuse, calls: "fsmount", unless: only(1, unix.FSMOUNT_CLOEXEC)},
+	})
+}
+
+func mainTable(name string, namespaces []rule) table {
 	const (
 		perLinux32      = 0x8
 		uname26         = 0x20000
 		addrNoRandomize = 0x40000
 		queryPersona    = 0xffffffff
 	)
-	return table{name: "default", otherwise: absent, rules: []rule{
+	return table{name: name, otherwise: absent, rules: append(namespaces, []rule{
 		// Files. The mounts and Landlock decide which. mknod makes FIFOs.
 		{verdict: allow, calls: `open openat openat2 creat close close_range dup dup2 dup3 fcntl flock
 			read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek
@@ -86,10 +116,6 @@ func defaultTable() table {
 		{verdict: allow, calls: `seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self
 			lsm_get_self_attr lsm_list_modules`},
 
-		// A new user namespace would hand back every capability. In clone, the bit of
-		// CLONE_NEWTIME belongs to the exit signal.
-		{verdict: refuse, calls: "clone", unless: []match{{{0, namespaceFlags, 0}}}},
-		{verdict: refuse, calls: "unshare", unless: []match{{{0, namespaceFlags | unix.CLONE_NEWTIME, 0}}}},
 		// Its flags lie in memory, where a filter cannot look. glibc falls back to
 		// clone on ENOSYS only.
 		{verdict: absent, calls: "clone3"},
@@ -106,9 +132,8 @@ func defaultTable() table {
 			{intArg(0, queryPersona)},
 		}},
 
-		// Ways to change the view or to step round it.
-		{verdict: refuse, calls: `mount umount2 pivot_root chroot setns open_by_handle_at
-			open_tree open_tree_attr move_mount mount_setattr fsopen fsconfig fsmount fspick`},
+		// It steps round the view.
+		{verdict: refuse, calls: "open_by_handle_at"},
 		// What io_uring does passes no filter.
 		{verdict: refuse, calls: ioUringCalls},
 		// Large parts of the kernel that exploits favour and ordinary programs do not need.
@@ -119,6 +144,6 @@ func defaultTable() table {
 		// Administration of the machine.
 		{verdict: refuse, calls: `init_module finit_module delete_module kexec_load kexec_file_load reboot
 			swapon swapoff acct quotactl quotactl_fd syslog vhangup iopl ioperm
-			settimeofday clock_settime sethostname setdomainname lsm_set_self_attr`},
-	}}
+			settimeofday clock_settime lsm_set_self_attr`},
+	}...)}
 }

@@ -55,6 +55,12 @@ func restrictionTables() []table {
 			{verdict: absent, calls: "openat2"},
 			noIOUring,
 		}},
+		{name: "no-privileged-files", otherwise: allow, rules: []rule{
+			{verdict: allow, calls: "chmod fchmod", unless: setsUID(1)},
+			{verdict: allow, calls: "fchmodat fchmodat2", unless: setsUID(2)},
+			{verdict: unsupported, calls: "setxattr lsetxattr fsetxattr setxattrat"},
+			noIOUring,
+		}},
 		{name: "no-host-processes", otherwise: allow, rules: processRules(refuse)},
 		{name: "refer-processes", otherwise: allow, rules: append(processRules(refer), noListener)},
 		{name: "refer-processes-and-metadata", otherwise: allow, rules: append(processRules(refer), noListener,

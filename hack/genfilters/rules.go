@@ -67,4 +67,4 @@ func (r rule) exception() verdict {
 	return allow
 }
 
-func tables() []table { return append([]table{defaultTable()}, restrictionTables()...) }
+func tables() []table { return append([]table{defaultTable(), nestedTable()}, restrictionTables()...) }

@@ -29,6 +29,8 @@ const (
 	User        Access = "user"
 	// Filter is a system call filter other than the one in force.
 	Filter Access = "filter"
+	// Nested is making namespaces and mounts.
+	Nested Access = "nested"
 	// Unstaged is writing to the real tree.
 	Unstaged Access = "unstaged"
 	// Accept is consent to what the stage in Value holds.

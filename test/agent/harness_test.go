@@ -20,8 +20,6 @@ import (
 	"github.com/spawnguard/spawnguard/test/internal/testbed"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m, "spawnguard") }
-
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)

@@ -152,14 +152,15 @@ func TestClientsNeedNoSetUp(t *testing.T) {
 	}
 }
 
-func TestOnlyTheListedLoopbackPortIsReachedAndOnlyByProxy(t *testing.T) {
+func TestOnlyTheListedLoopbackPortIsReached(t *testing.T) {
 	testbed.Tool(t, "curl")
 	listed, unlisted := serve(t, site), serve(t, site)
 	for script, reaches := range map[string]bool{
-		"curl -fsS " + listed:               true,
-		nodeFetch + "http://" + listed:      true,
-		"curl -fsS " + unlisted:             false,
-		"curl -fsS --noproxy '*' " + listed: false,
+		"curl -fsS " + listed:                 true,
+		nodeFetch + "http://" + listed:        true,
+		"curl -fsS " + unlisted:               false,
+		"curl -fsS --noproxy '*' " + listed:   true,
+		"curl -fsS --noproxy '*' " + unlisted: false,
 	} {
 		if control := testbed.Run(t, exec.Command("env", "no_proxy=*", "sh", "-c", script)); !strings.Contains(control.Stdout, "served") {
 			t.Fatalf("unconfined %s: %+v", script, control)

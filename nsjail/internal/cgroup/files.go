@@ -3,6 +3,7 @@ package cgroup
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
 
@@ -30,6 +31,18 @@ func (g group) words(name string) []string {
 func (g group) count(name, key string) uint64 {
 	n, _ := fscommon.GetValueByKey(string(g), name, key)
 	return n
+}
+
+// removeChildren removes those that are empty, whatever modes they were given.
+func (g group) removeChildren() {
+	_ = os.Chmod(string(g), 0o755)
+	entries, _ := os.ReadDir(string(g))
+	for _, entry := range entries {
+		if child := g.child(entry.Name()); entry.IsDir() {
+			child.removeChildren()
+			_ = unix.Rmdir(string(child))
+		}
+	}
 }
 
 func (g group) exists(name string) bool { return unix.Access(g.file(name), unix.F_OK) == nil }

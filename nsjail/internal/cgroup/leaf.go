@@ -3,6 +3,7 @@
 package cgroup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -39,7 +40,9 @@ type Stats struct {
 type Leaf struct {
 	group group
 	// dir is locked, which tells other launchers that this one is alive.
-	dir        *os.File
+	dir *os.File
+	// inner, unless nil, is a cgroup below the leaf for the command to be in.
+	inner      *os.File
 	unenforced error
 }
 
@@ -165,12 +168,26 @@ func cpuMax(cpus float64) (quota int64, period uint64) {
 // Unenforced names the limits that were asked for and do not hold, if any.
 func (l *Leaf) Unenforced() error { return l.unenforced }
 
-// Dir returns the directory, for CLONE_INTO_CGROUP. Remove closes it.
-func (l *Leaf) Dir() *os.File { return l.dir }
+// Deepen puts the command below the leaf. One that can mount the cgroup which it is
+// in could otherwise raise its own limits.
+func (l *Leaf) Deepen() (err error) {
+	inner := string(l.group.child("command"))
+	if err = os.Mkdir(inner, 0o755); err == nil {
+		l.inner, err = cgroups.OpenFile(inner, ".", unix.O_RDONLY|unix.O_DIRECTORY)
+	}
+	return err
+}
 
-// OpenProcs opens cgroup.procs for writing.
+// Dir returns the command's directory, for CLONE_INTO_CGROUP. Remove closes it.
+func (l *Leaf) Dir() *os.File { return cmp.Or(l.inner, l.dir) }
+
+// OpenProcs opens the command's cgroup.procs for writing.
 func (l *Leaf) OpenProcs() (*os.File, error) {
-	return cgroups.OpenFile(string(l.group), cgroups.CgroupProcesses, unix.O_WRONLY)
+	g := l.group
+	if l.inner != nil {
+		g = g.child("command")
+	}
+	return cgroups.OpenFile(string(g), cgroups.CgroupProcesses, unix.O_WRONLY)
 }
 
 // Kill sends SIGKILL to every process in the leaf.
@@ -209,7 +226,7 @@ func (l *Leaf) RanOutOfMemory() bool { return l.group.count("memory.events", "oo
 func (l *Leaf) Remove() error { return l.removeWithin(10 * time.Second) }
 
 func (l *Leaf) removeWithin(patience time.Duration) error {
-	defer func() { _ = l.dir.Close() }()
+	defer func() { _, _ = l.dir.Close(), l.inner.Close() }()
 	deadline := time.Now().Add(patience)
 	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
 		err := unix.Rmdir(string(l.group))
@@ -223,5 +240,6 @@ func (l *Leaf) removeWithin(patience time.Duration) error {
 			return err
 		}
 		time.Sleep(pause)
+		l.group.removeChildren()
 	}
 }

@@ -19,10 +19,10 @@ func parkedFD() int {
 }
 
 // startsEarly reports whether the command's process confines itself while init
-// is still building the root. It could not inherit a terminal opened later, and
-// a sandbox built ahead should leave no work for the call.
+// is still building the root. It could not inherit a terminal opened later, nor a
+// covered root, and a sandbox built ahead should leave no work for the call.
 func (s *sandbox) startsEarly() bool {
-	return s.plan.Namespaces && !s.plan.Terminal && !s.plan.Linger
+	return s.plan.Namespaces && !s.plan.Terminal && !s.plan.Nested && !s.plan.Linger
 }
 
 // startCommand starts the process that will become the command. It confines

@@ -1,6 +1,10 @@
 package child
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
+)
 
 // openEndpoints opens what the launcher needs from inside the sandbox, in the
 // order that plan.Ready gives.
@@ -9,13 +13,6 @@ func (s *sandbox) openEndpoints() (fds []int, err error) {
 		if fds, err = s.openTerminal(); err != nil {
 			return nil, failed("open a terminal", err)
 		}
-	}
-	if s.plan.ProxyPort != 0 {
-		listener, err := listen(s.plan.ProxyPort)
-		if err != nil {
-			return nil, failed("listen for the proxy", err)
-		}
-		fds = append(fds, listener)
 	}
 	if s.plan.Store != "" {
 		store, err := s.root.open(s.plan.Store, unix.O_DIRECTORY)
@@ -58,25 +55,21 @@ func (s *sandbox) giveTerminal() error {
 	return unix.IoctlSetPointerInt(s.terminal, unix.TIOCSPGRP, s.command.Pid)
 }
 
-func tcpSocket(family int) (int, error) {
-	return unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-}
-
-// loopbackSocket prefers IPv6, which reaches both 127.0.0.1 and ::1.
-func loopbackSocket() (int, error) {
-	if socket, err := tcpSocket(unix.AF_INET6); err == nil {
-		return socket, nil
-	}
-	return tcpSocket(unix.AF_INET)
-}
-
-func listen(port int) (int, error) {
-	socket, err := tcpSocket(unix.AF_INET)
+func (s *sandbox) openSocket(kind uint64) {
+	socket, err := unix.Socket(int(uint16(kind)), int(uint16(kind>>16))|unix.SOCK_CLOEXEC, int(uint16(kind>>32)))
 	if err != nil {
-		return -1, err
+		s.answer(failed("open a socket", err))
+		return
 	}
-	if err := unix.Bind(socket, &unix.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}); err != nil {
-		return -1, err
+	s.answer(nil, socket)
+	closeAll(socket)
+}
+
+func (s *sandbox) answer(err error, attached ...int) {
+	var message plan.Message
+	if err != nil {
+		message = describe(err)
 	}
-	return socket, unix.Listen(socket, unix.SOMAXCONN)
+	message.Kind = plan.Answer
+	s.tell(message, attached...)
 }

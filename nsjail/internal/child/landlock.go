@@ -13,7 +13,7 @@ const fileRights = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_REA
 	unix.LANDLOCK_ACCESS_FS_IOCTL_DEV | unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
 
 func (s *sandbox) createRuleset() error {
-	if s.ruleset = -1; s.plan.Landlock.Handled == 0 {
+	if s.ruleset = -1; s.plan.Landlock.Handled|s.plan.Landlock.Scoped == 0 {
 		return nil
 	}
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: s.plan.Landlock.Handled, Scoped: s.plan.Landlock.Scoped}

@@ -13,12 +13,29 @@ import (
 // Unless it is laid out, the new root is stacked on the old one. Paths still start
 // from the old, since a lookup does not cross a mount on its starting point, so no
 // directory of the host is needed to build in.
-func (s *sandbox) buildRoot() (err error) {
+func (s *sandbox) buildRoot() error {
+	err := s.mountAll()
+	defer closeAll(s.host.fd)
+	if err != nil {
+		return err
+	}
+	if err := pivot(s.root.fd); err != nil {
+		return noNamespaces{failed(plan.StepPivot, err)}
+	}
+	if s.plan.Nested {
+		if err := s.coverRoot(); err != nil {
+			return failed("cover the root", err)
+		}
+	}
+	s.host = s.root
+	return nil
+}
+
+func (s *sandbox) mountAll() (err error) {
 	defer unix.Umask(unix.Umask(0))
 	if s.host.fd, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 		return failed("open /", err)
 	}
-	defer closeAll(s.host.fd)
 	s.root = s.host
 	if s.plan.SwitchUser {
 		s.root.owner = &[2]int{int(s.plan.UID), int(s.plan.GID)}
@@ -51,10 +68,25 @@ func (s *sandbox) buildRoot() (err error) {
 			}
 		}
 	}
-	if err := pivot(s.root.fd); err != nil {
-		return noNamespaces{failed(plan.StepPivot, err)}
+	return nil
+}
+
+// coverRoot moves to a copy of the root that is stacked on it.
+//
+// The kernel refuses to rename or remove a mount point only in the namespaces that
+// have the mount. A command could make one that has none, and reach the files from
+// there by a descriptor. But what lies beneath its root it cannot name, so that
+// stays in every namespace that it makes.
+func (s *sandbox) coverRoot() error {
+	cover, err := cloneMount(s.root.fd, 0)
+	if err != nil {
+		return err
 	}
-	s.host = s.root
+	if err := errors.Join(moveMount(cover, s.root.fd), unix.Fchdir(cover), unix.Chroot(".")); err != nil {
+		return err
+	}
+	closeAll(s.root.fd)
+	s.root.fd = cover
 	return nil
 }
 

@@ -142,12 +142,9 @@ func (s *sandbox) obey() bool {
 			s.killEverything()
 		})
 	case plan.OpenSocket:
-		var sockets []int
-		if socket, err := loopbackSocket(); err == nil {
-			sockets = append(sockets, socket)
-		}
-		s.tell(plan.Message{Kind: plan.Socket}, sockets...)
-		closeAll(sockets...)
+		s.openSocket(request.Number)
+	case plan.Extend:
+		s.answer(s.extend())
 	default:
 	}
 	return true

@@ -46,6 +46,8 @@ const (
 	NoNetwork Network = iota
 	IgnoredProxy
 	UsedProxy
+	// Diverted is the proxy for every client, whose lookups it answers too.
+	Diverted
 	HostNetwork
 )
 
@@ -69,6 +71,8 @@ type Facts struct {
 	Network Network
 	// DefaultFilter says that the built-in system call filter was in force.
 	DefaultFilter bool
+	// Nested says that the command could make namespaces.
+	Nested bool
 	// BadCall says that SIGSYS ended the command.
 	BadCall bool
 	// Descriptors is the limit on open files, or zero.

@@ -2,6 +2,7 @@ package denials
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/denial"
@@ -41,8 +42,8 @@ func (f *Facts) syscall(m message) *Denial {
 		(strings.HasPrefix(m.lower, "mount: ") && m.says("permission denied"))
 	call := m.hasWord("unshare", "setns", "mount", "umount", "pivot_root", "bpf", "io_uring", "io_uring_setup", "io_uring_queue_init",
 		"perf_event_open", "sys_perf_event_open", "userfaultfd", "keyctl", "add_key", "request_key", "init_module", "finit_module", "tiocsti")
-	if m.says("new namespace", "user namespace") {
-		call, refused = "unshare", refused || m.says("no permission")
+	if m.says("new namespace", "user namespace", "no usable sandbox") {
+		call, refused = "unshare", refused || m.says("no permission", "no usable sandbox")
 	}
 	if call == "" || !refused {
 		return nil
@@ -50,6 +51,13 @@ func (f *Facts) syscall(m message) *Denial {
 	call = strings.Replace(strings.TrimPrefix(call, "sys_"), "queue_init", "setup", 1)
 	if !f.DefaultFilter {
 		return &Denial{Syscall, call, "your own system call filter may refuse it, and the command has no capabilities", denial.Want{}}
+	}
+	if slices.Contains([]string{"unshare", "setns", "mount", "umount", "pivot_root"}, call) {
+		if f.Nested || !f.Namespaces {
+			return nil
+		} else if call == "unshare" {
+			return &Denial{Syscall, call, "the command may not make sandboxes of its own", want(denial.Nested, "")}
+		}
 	}
 	return &Denial{Syscall, call, "refused by the built-in system call filter", want(denial.Filter, "")}
 }

@@ -2,6 +2,7 @@ package denials
 
 import (
 	"fmt"
+	"net/netip"
 	"net/url"
 	"os"
 	"slices"
@@ -30,7 +31,11 @@ func (f *Facts) host(m message) *Denial {
 		return nil
 	}
 	name := f.hostName(m)
-	switch {
+	switch _, notAddress := netip.ParseAddr(name); {
+	case f.Network == Diverted && notAddress != nil:
+		return nil // the proxy knows of each name
+	case f.Network == Diverted:
+		return &Denial{Host, name, "not an allowed host", want(denial.Host, name)}
 	case f.Network == IgnoredProxy:
 		return &Denial{Host, name, "the only way out is the proxy in $https_proxy, which this program did not use, and may have an option for", want(denial.HostNetwork, "")}
 	case name == anyHost:
@@ -72,7 +77,7 @@ func (f *Facts) loopback(m message) *Denial {
 			continue
 		}
 		address := "127.0.0.1:" + strconv.FormatUint(port, 10)
-		return &Denial{Host, address, "that server is on the host's loopback, not the sandbox's (a program that uses no proxy for loopback needs the host's network)", want(denial.Host, address)}
+		return &Denial{Host, address, "that server is on the host's loopback, not the sandbox's", want(denial.Host, address)}
 	}
 	return nil
 }

@@ -54,6 +54,15 @@ type Redirect struct {
 // Exec starts the command, and returns once it is running. A call that failed
 // on the way is a *script.Failure.
 func (i *Init) Exec(command *Command) error {
+	i.answers = make(chan answer, 1)
+	err := i.exec(command)
+	if err != nil {
+		close(i.answers)
+	}
+	return err
+}
+
+func (i *Init) exec(command *Command) error {
 	if most := i.ready.ParkedFD - 2; len(command.Files) > most {
 		return fmt.Errorf("%d descriptors to pass on: at most %d can be", len(command.Files), most)
 	}

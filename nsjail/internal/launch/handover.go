@@ -27,7 +27,7 @@ func (i *Init) Abandon() {
 // process did. It does not wait for what the command leaves running. A call that
 // failed on the way is a *script.Failure.
 func (i *Init) AwaitCommand() (status unix.WaitStatus, started bool, err error) {
-	answer, _, err := i.Next()
+	answer, _, err := i.receive()
 	reap(i.process)
 	if err == nil {
 		i.waitForFirst()

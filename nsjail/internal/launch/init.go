@@ -35,6 +35,10 @@ type Init struct {
 	mu       sync.Mutex // held to write to control, or to signal the process
 	released bool
 	backstop *time.Timer
+
+	asking sync.Mutex // held from a question to its answer
+	// answers is made when the command is sent. Whoever calls Next then passes them on.
+	answers chan answer
 }
 
 // Pid returns init's process id.
@@ -45,7 +49,7 @@ func (i *Init) Prepare(p *plan.Plan, attached []int) ([]int, error) {
 	if err := plan.Send(i.control, p, attached...); err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) {
 		return nil, fmt.Errorf("send the sandbox its plan: %w", err)
 	}
-	answer, endpoints, err := i.Next()
+	answer, endpoints, err := i.receive()
 	switch {
 	case errors.Is(err, io.EOF):
 		return nil, i.bootFailure()
@@ -81,8 +85,23 @@ func (i *Init) readFailure() *script.Failure {
 	return script.ParseFailure(record)
 }
 
-// Next waits for init's next message. It returns io.EOF if init has died.
-func (i *Init) Next() (plan.Message, []int, error) {
+// Next waits for init's next news of a command that runs. It returns io.EOF if init
+// has died. After that, or plan.Exited, it must not be called again.
+func (i *Init) Next() (plan.Message, error) {
+	for {
+		message, attached, err := i.receive()
+		if err == nil && message.Kind == plan.Answer {
+			i.answers <- answer{message, attached}
+			continue
+		}
+		if err != nil || message.Kind == plan.Exited {
+			close(i.answers)
+		}
+		return message, err
+	}
+}
+
+func (i *Init) receive() (plan.Message, []int, error) {
 	var message plan.Message
 	attached, err := plan.Receive(i.control, &message)
 	if err != nil {

@@ -44,7 +44,7 @@ func shell(t *testing.T, i *Init, text string, more ...int) *os.File {
 
 func exitOf(i *Init) unix.WaitStatus {
 	for {
-		message, _, err := i.Next()
+		message, err := i.Next()
 		if must(0, err); message.Kind == plan.Exited {
 			return unix.WaitStatus(message.Number)
 		}

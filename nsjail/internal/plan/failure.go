@@ -14,6 +14,8 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Text }
 
+func (f *Failure) Is(target error) bool { return f.Errno != 0 && target == f.Errno }
+
 // The steps, of init or of a script, that a launcher may word for itself.
 const (
 	StepUserNamespace = "create a user namespace"

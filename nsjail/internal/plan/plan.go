@@ -38,8 +38,11 @@ type Plan struct {
 	Mounts []Mount
 	// Handover, unless nil, has init leave before the command starts.
 	Handover *Handover
-	// ProxyPort is a loopback port to listen on for the launcher.
-	ProxyPort int
+	// Grafts are only for [Extend]. Each is a Symlink, or else takes what Mounts
+	// have built at Source, or the mount in Tree with all that lies on it, to Target.
+	Grafts []Mount
+	// Nested keeps the mounts in force against a command that can make namespaces.
+	Nested bool
 	// Scratch is a directory to create with "home" and "tmp" in it, and remove.
 	Scratch string
 	// GitRedirects are absent files to move aside if they appear.
@@ -150,7 +153,7 @@ type MessageKind int
 // Messages from init.
 const (
 	// Ready: the command awaits its calls in the buffer at Number. Attached are
-	// the terminal's two ends, the proxy's listener and the store, as far as asked for.
+	// the terminal's two ends and the store, as far as asked for.
 	// For a Handover, Number is the first process's pid.
 	Ready MessageKind = iota
 	// Failed: set-up failed, as Failure says.
@@ -162,8 +165,8 @@ const (
 	// Exited: nothing is left running. Number is the command's wait status, and
 	// Text has the paths in Plan.Listed, each ended by a NUL.
 	Exited
-	// Socket answers OpenSocket, with one attached or none.
-	Socket
+	// Answer follows OpenSocket and Extend, with Failure set if they failed.
+	Answer
 	// Reguarded: the host replaced the path in Text, which is covered again.
 	Reguarded
 	// GuardLost: that could not be done safely, so the run is being ended.
@@ -180,8 +183,12 @@ const (
 	SignalAll
 	// GiveTerminal puts the command in the terminal's foreground.
 	GiveTerminal
-	// OpenSocket asks for a TCP socket of the sandbox's network.
+	// OpenSocket asks for a socket of the sandbox's network. Number has its family,
+	// type and protocol, in 16 bits each from the lowest.
 	OpenSocket
+	// Extend is followed by a Plan, of which Mounts are built out of the command's
+	// sight and Grafts then put in its view. Guards and GitRedirects are kept up.
+	Extend
 	// KillAfter has init kill everything in Number nanoseconds.
 	KillAfter
 )

@@ -85,8 +85,7 @@ func list[T any](c *coder, field *[]T, element func(*coder, *T)) {
 }
 
 func (p *Plan) code(c *coder) {
-	flag(c, &p.Namespaces, &p.Terminal, &p.Foreground, &p.SwitchUser, &p.Linger)
-	number(c, &p.ProxyPort)
+	flag(c, &p.Namespaces, &p.Terminal, &p.Foreground, &p.SwitchUser, &p.Linger, &p.Nested)
 	number(c, &p.CgroupDir, &p.CgroupProcs)
 	number(c, &p.UID, &p.GID)
 	number(c, &p.IgnoredSignals, &p.Landlock.Handled, &p.Landlock.Scoped)
@@ -94,6 +93,7 @@ func (p *Plan) code(c *coder) {
 	text(c, &p.GIDMap)
 	text(c, &p.Scratch)
 	list(c, &p.Mounts, codeMount)
+	list(c, &p.Grafts, codeMount)
 	list(c, &p.GitRedirects, text)
 	text(c, &p.Store)
 	list(c, &p.Listed, text)

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	_ "embed"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -11,21 +12,23 @@ const nodePreloadPath = "/run/spawnguard/node-proxy.cjs"
 //go:embed node-proxy.cjs
 var nodePreload string
 
-// A File must exist, read-only, inside the sandbox for [Proxy.Env] to work.
-type File struct {
-	Path, Content string
+// Files returns, by their paths, the files that a command with the environment env
+// must find for [Proxy.Env] to work. Some are to cover the host's.
+func (p *Proxy) Files(env []string) (map[string]string, error) {
+	files := map[string]string{nodePreloadPath: nodePreload, "/etc/resolv.conf": "nameserver 127.0.0.1\n", "/etc/hosts": p.hostsFile()}
+	if p.vault == nil {
+		return files, nil
+	}
+	return files, p.vault.authority.addFiles(files, env)
 }
 
-// Files returns the files that Env refers to.
-func (p *Proxy) Files() []File { return []File{{nodePreloadPath, nodePreload}} }
-
 // Env returns the variables that send clients to the proxy. They go after the
-// command's own, which are passed as current so that its NODE_OPTIONS is kept.
-func (p *Proxy) Env(current ...string) []string {
+// command's own, which are passed as current so that its options are kept.
+func (p *Proxy) Env(current []string) []string {
 	address := "127.0.0.1:" + strconv.Itoa(Port)
 	// Clients cannot be told to bypass a proxy for some ports only.
 	direct := "localhost,127.0.0.1,::1,0.0.0.0"
-	if p.rules.listLoopback() {
+	if p.rules().listLoopback() {
 		direct = ""
 	}
 	var env []string
@@ -37,11 +40,18 @@ func (p *Proxy) Env(current ...string) []string {
 	} {
 		env = append(env, variable[0]+"="+variable[1], strings.ToUpper(variable[0])+"="+variable[1])
 	}
-	nodeOptions := ""
-	for _, entry := range current {
-		if value, found := strings.CutPrefix(entry, "NODE_OPTIONS="); found {
-			nodeOptions = " " + value
+	env = append(env, "NODE_USE_ENV_PROXY=1", "NODE_OPTIONS="+strings.TrimSpace("--require="+nodePreloadPath+" "+valueIn(current, "NODE_OPTIONS")))
+	if p.vault != nil {
+		env = slices.Concat(env, trustVariables(current), p.vault.variables())
+	}
+	return env
+}
+
+func valueIn(env []string, name string) (last string) {
+	for _, entry := range env {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
+			last = value
 		}
 	}
-	return append(env, "NODE_USE_ENV_PROXY=1", "NODE_OPTIONS=--require="+nodePreloadPath+nodeOptions)
+	return last
 }

@@ -31,12 +31,13 @@ type setup struct {
 	allow  []string
 	names  map[string][]string
 	env    map[string]string
+	ask    func(context.Context, string) bool
 	server string // where every dial really goes
 }
 
 func start(t *testing.T, s setup) *harness {
 	t.Helper()
-	p, err := newProxy(s.allow, func(want denial.Want) string { return "allow " + want.Value }, func(name string) string { return s.env[name] })
+	p, err := newProxy(Options{Hosts: s.allow, Ask: s.ask, Advise: func(want denial.Want) string { return "allow " + want.Value }}, func(name string) string { return s.env[name] })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,7 +65,7 @@ func start(t *testing.T, s setup) *harness {
 	}
 	listener := listen(t)
 	h.address = listener.Addr().String()
-	p.Serve(listener)
+	p.serve(listener)
 	t.Cleanup(p.Close)
 	return h
 }

@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +34,11 @@ func (p *Proxy) serveHTTP(ctx context.Context, client stream) {
 		replyError(client, "502 Bad Gateway", err)
 	case tunnel:
 		if _, err := io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n"); err == nil {
-			splice(client, origin)
+			p.tunnel(ctx, client, origin, r.target)
 		}
+	case r.target.isLoopback() && p.secretsFor(r.target) != nil:
+		client.reader = bufio.NewReader(io.MultiReader(bytes.NewReader(r.raw), client.reader))
+		p.intercept(ctx, client, &interception{target: r.target, first: origin, proxied: true})
 	default:
 		forward(client, origin, r, via)
 	}
@@ -43,6 +48,7 @@ func (p *Proxy) serveHTTP(ctx context.Context, client stream) {
 // that request is dropped, since it could name another host.
 func forward(client, origin stream, r *request, via *upstream) {
 	upgrade := r.upgrades()
+	r.raw = nil // a second copy, which each open connection would hold
 	r.rewrite(via)
 	if err := r.write(origin); err != nil {
 		replyError(client, "502 Bad Gateway", err)

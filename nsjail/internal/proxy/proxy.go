@@ -1,5 +1,6 @@
-// Package proxy is a sandbox's only way out: HTTP, CONNECT and SOCKS5 on one
-// listener, to listed hosts. It also forwards published ports inwards.
+// Package proxy is a sandbox's only way out: HTTP, CONNECT, SOCKS5 and diverted
+// connections, to listed hosts. It puts credentials into requests that are theirs,
+// and forwards published ports inwards.
 package proxy
 
 import (
@@ -8,68 +9,110 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/spawnguard/spawnguard/internal/denial"
+	"github.com/spawnguard/spawnguard/nsjail/internal/divert"
 )
 
-// Port is where the proxy listens on the sandbox's loopback. It is above the
-// ephemeral range, and no port that a command's own server would choose.
-const Port = 61080
+// The proxy's ports on the sandbox's loopback. They are above the ephemeral range,
+// and none that a command's own server would choose.
+const (
+	Port         = 61080
+	divertedPort = 61081
+)
 
 // handshakeTimeout bounds each wait before a connection is established.
 const handshakeTimeout = 30 * time.Second
 
+// Options say what a Proxy allows.
+type Options struct {
+	// Hosts are HOST[:PORT] destinations. A credential's host is one too.
+	Hosts       []string
+	Credentials []Credential
+	// Ask, if set, has the last word on a HOST:PORT that is not allowed.
+	Ask    func(ctx context.Context, address string) bool
+	Advise denial.Adviser
+}
+
 // A Proxy serves one sandbox.
 type Proxy struct {
-	rules     rules
+	allowed   atomic.Pointer[rules]
+	vault     *vault // nil without credentials
 	upstreams upstreams
 	log       destinationLog
+	names     names
+	ask       func(ctx context.Context, address string) bool
 	advise    denial.Adviser
 	server    *server
+	table     *divert.Table // nil unless connections are diverted
+	// newSocket reaches the sandbox's own loopback. Once a loopback address is
+	// listed, clients send all of loopback to the proxy, which hands the rest back.
 	newSocket func() (*os.File, error)
 
 	lookup func(ctx context.Context, host string) ([]netip.Addr, error)
 	dial   func(ctx context.Context, address string) (net.Conn, error)
 }
 
-// New returns a proxy to the given HOST[:PORT] destinations, which goes through
-// the upstream proxy that this process's environment names.
-func New(allowHosts []string, advise denial.Adviser) (*Proxy, error) {
-	return newProxy(allowHosts, advise, os.Getenv)
-}
+// New returns a proxy, which goes through the upstream one that this process's
+// environment names.
+func New(options Options) (*Proxy, error) { return newProxy(options, os.Getenv) }
 
-func newProxy(allowHosts []string, advise denial.Adviser, getenv func(string) string) (*Proxy, error) {
-	rules, err := parseRules(allowHosts)
-	if err != nil {
-		return nil, err
-	}
-	upstreams, err := readUpstreams(getenv)
-	if err != nil {
-		return nil, err
-	}
-	return &Proxy{
-		rules:     rules,
-		upstreams: upstreams,
-		advise:    advise,
-		server:    newServer(),
+func newProxy(options Options, getenv func(string) string) (_ *Proxy, err error) {
+	p := &Proxy{
+		ask:    options.Ask,
+		advise: options.Advise,
+		server: newServer(),
 		lookup: func(ctx context.Context, host string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		},
 		dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},
-	}, nil
+	}
+	var initial rules
+	if len(options.Credentials) > 0 {
+		if p.vault, err = newVault(options.Credentials); err != nil {
+			return nil, err
+		}
+		initial = p.vault.hosts()
+	}
+	p.allowed.Store(&initial)
+	if p.upstreams, err = readUpstreams(getenv); err != nil {
+		return nil, err
+	}
+	return p, p.Allow(options.Hosts)
 }
 
-// ReachInside gives the proxy a source of unconnected TCP sockets of the
-// sandbox's network namespace. Once a loopback address is listed, clients send
-// all of loopback to the proxy, which uses these to hand back what is meant for
-// the command's own servers. Call it before Serve.
-func (p *Proxy) ReachInside(newSocket func() (*os.File, error)) { p.newSocket = newSocket }
+func (p *Proxy) rules() rules { return *p.allowed.Load() }
 
-// Serve starts answering on listener, which it then owns, and returns at once.
-func (p *Proxy) Serve(listener net.Listener) {
+// Allow adds destinations, at any time, but not concurrently with itself or Divert.
+func (p *Proxy) Allow(hosts []string) error {
+	more, err := parseRules(hosts)
+	if err != nil {
+		return err
+	}
+	all := slices.Concat(p.rules(), more)
+	p.allowed.Store(&all)
+	return p.divertAddresses(more)
+}
+
+// Allows reports whether a HOST:PORT is listed, or a HOST is on any port.
+func (p *Proxy) Allows(address string) bool {
+	t, err := parseTarget(address, 0)
+	return err == nil && (p.rules().list(t) || t.port == 0 && p.rules().name(t.host))
+}
+
+// Check returns what is wrong with a list of destinations, if anything.
+func Check(hosts []string) error {
+	_, err := parseRules(hosts)
+	return err
+}
+
+// serve starts answering on listener, which it then owns, and returns at once.
+func (p *Proxy) serve(listener net.Listener) {
 	p.server.serve(listener, func(ctx context.Context, conn net.Conn) {
 		client := newStream(conn)
 		_ = client.SetReadDeadline(time.Now().Add(handshakeTimeout))
@@ -94,5 +137,7 @@ type stream struct {
 	net.Conn
 	reader *bufio.Reader
 }
+
+func (s stream) Read(p []byte) (int, error) { return s.reader.Read(p) }
 
 func newStream(conn net.Conn) stream { return stream{conn, bufio.NewReader(conn)} }

@@ -213,7 +213,7 @@ func TestUpstreamIsNoWayToInternalAddresses(t *testing.T) {
 
 func TestUnusableUpstreamIsAnErrorWithoutItsPassword(t *testing.T) {
 	for _, value := range []string{"https://u:secret@proxy.example", "http://u:secret@:x"} {
-		_, err := newProxy(nil, nil, func(name string) string { return map[string]string{"HTTPS_PROXY": value}[name] })
+		_, err := newProxy(Options{}, func(name string) string { return map[string]string{"HTTPS_PROXY": value}[name] })
 		if err == nil || !strings.Contains(err.Error(), "$https_proxy") || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: %v", value, err)
 		}

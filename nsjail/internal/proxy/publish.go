@@ -23,9 +23,9 @@ type Publisher struct {
 func Publish(ports []uint16) (*Publisher, error) {
 	p := &Publisher{server: newServer()}
 	for _, port := range slices.Compact(slices.Sorted(slices.Values(ports))) {
-		if port == 0 || port == Port {
+		if port == 0 || port == Port || port == divertedPort {
 			p.Close()
-			return nil, fmt.Errorf("cannot publish port %d: choose one from 1 to 65535 other than the proxy's %d", port, Port)
+			return nil, fmt.Errorf("cannot publish port %d: choose one from 1 to 65535 other than the proxy's %d and %d", port, Port, divertedPort)
 		}
 		listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(loopback4(), port)))
 		if err != nil {
@@ -37,13 +37,12 @@ func Publish(ports []uint16) (*Publisher, error) {
 	return p, nil
 }
 
-// Serve starts forwarding and returns at once. newSocket gives an unconnected
-// TCP socket of the sandbox's network namespace, and is called concurrently.
-func (p *Publisher) Serve(newSocket func() (*os.File, error)) {
+// Serve starts forwarding and returns at once.
+func (p *Publisher) Serve(sandbox Inside) {
 	for _, listener := range p.listeners {
 		address := listener.Addr().(*net.TCPAddr).AddrPort()
 		p.server.serve(listener, func(ctx context.Context, conn net.Conn) {
-			if inside, err := dialInside(ctx, newSocket, address); err == nil {
+			if inside, err := dialInside(ctx, sandbox.stream, address); err == nil {
 				splice(newStream(conn), inside)
 			}
 		})

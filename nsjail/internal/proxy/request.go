@@ -14,6 +14,7 @@ import (
 // net/http would write another version of HTTP, and escape the path anew.
 type request struct {
 	head
+	raw    []byte // the head as it came
 	parsed *http.Request
 	target target
 }
@@ -29,7 +30,7 @@ func readRequest(reader *bufio.Reader) (*request, error) {
 		return nil, err
 	}
 	parsed.Header = nil // a second copy, which each open connection would hold
-	r := &request{head: h, parsed: parsed}
+	r := &request{head: h, raw: raw, parsed: parsed}
 	switch encodings := len(h.header["Transfer-Encoding"]); {
 	case parsed.Proto != "HTTP/1.1" && parsed.Proto != "HTTP/1.0":
 		err = errors.New("not an HTTP/1 request")

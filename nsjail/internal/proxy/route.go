@@ -17,6 +17,8 @@ const (
 	nextAddressDelay = 250 * time.Millisecond
 )
 
+const notAllowed = "not an allowed host"
+
 // A refusal is the error for a destination that the rules do not allow.
 type refusal struct {
 	target target
@@ -31,6 +33,10 @@ func (p *Proxy) refuse(t, needed target, reason string) error {
 	return &refusal{t, p.advise.Hint(reason, want)}
 }
 
+func (p *Proxy) permits(ctx context.Context, t target) bool {
+	return p.rules().list(t) || p.ask != nil && p.ask(ctx, t.String())
+}
+
 // connect judges t and opens a connection that lasts as long as ctx. For a plain
 // HTTP request it may return one to the upstream proxy, which it then names.
 func (p *Proxy) connect(ctx context.Context, t target, plainHTTP bool) (stream, *upstream, error) {
@@ -39,15 +45,15 @@ func (p *Proxy) connect(ctx context.Context, t target, plainHTTP bool) (stream, 
 		return conn, nil, err
 	}
 	// An unlisted name is not even resolved: a query would carry data out.
-	if !p.rules.list(t) {
-		return stream{}, nil, p.refuse(t, t, "not an allowed host")
+	if !p.permits(ctx, t) {
+		return stream{}, nil, p.refuse(t, t, notAllowed)
 	}
 	via := p.upstreams.choose(t, plainHTTP)
 	addrs, err := p.resolve(ctx, t, via != nil)
 	var checked []target
 	var internal target
 	for _, addr := range addrs {
-		if candidate := addressTarget(addr, t.port); isPublic(addr) || p.rules.list(candidate) {
+		if candidate := addressTarget(addr, t.port); isPublic(addr) || candidate == t || p.rules().list(candidate) {
 			checked = append(checked, candidate)
 		} else if internal.host == "" {
 			internal = candidate
@@ -55,7 +61,10 @@ func (p *Proxy) connect(ctx context.Context, t target, plainHTTP bool) (stream, 
 	}
 	// An upstream proxy picks among the addresses itself, so all must pass.
 	if internal.host != "" && (via != nil || len(checked) == 0) {
-		return stream{}, nil, p.refuse(t, internal, "resolves to "+internal.host+", which is not a public address")
+		if via != nil || !p.permits(ctx, internal) {
+			return stream{}, nil, p.refuse(t, internal, "resolves to "+internal.host+", which is not a public address")
+		}
+		checked = []target{internal}
 	}
 	p.log.record(t.String(), "", denial.Want{})
 	if via != nil {
@@ -71,21 +80,28 @@ func (p *Proxy) connect(ctx context.Context, t target, plainHTTP bool) (stream, 
 // connectLoopback reaches the host's loopback where that address is listed, and
 // otherwise the sandbox's own.
 func (p *Proxy) connectLoopback(ctx context.Context, t target) (stream, error) {
-	candidates := []target{t}
-	if !t.addr.IsValid() {
-		candidates = []target{addressTarget(loopback4(), t.port), addressTarget(netip.IPv6Loopback(), t.port)}
-	}
-	first := candidates[0]
-	if listed := slices.DeleteFunc(candidates, func(c target) bool { return !p.rules.list(c) }); len(listed) > 0 {
+	first := loopbackAddresses(t)[0]
+	if listed := p.listedLoopback(t); len(listed) > 0 {
 		p.log.record(t.String(), "", denial.Want{})
 		return p.dialFirst(ctx, listed)
 	}
-	if p.newSocket != nil && t.port != Port {
+	if p.newSocket != nil && t.port != Port && t.port != divertedPort {
 		if conn, err := dialInside(ctx, p.newSocket, netip.AddrPortFrom(first.addr, t.port)); err == nil {
 			return conn, nil
 		}
 	}
 	return stream{}, p.refuse(t, first, "nothing listens there in the sandbox, and the host's loopback must be listed by address")
+}
+
+func loopbackAddresses(t target) []target {
+	if t.addr.IsValid() {
+		return []target{t}
+	}
+	return []target{addressTarget(loopback4(), t.port), addressTarget(netip.IPv6Loopback(), t.port)}
+}
+
+func (p *Proxy) listedLoopback(t target) []target {
+	return slices.DeleteFunc(loopbackAddresses(t), func(address target) bool { return !p.rules().list(address) })
 }
 
 func loopback4() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }

@@ -122,6 +122,11 @@ func (rs rules) list(t target) bool {
 	return slices.ContainsFunc(rs, func(r rule) bool { return r.matches(t) })
 }
 
+// name reports whether a host is listed, on whatever port.
+func (rs rules) name(host string) bool {
+	return slices.ContainsFunc(rs, func(r rule) bool { return r.matches(target{host: host, port: r.port}) })
+}
+
 func (rs rules) listLoopback() bool {
 	return slices.ContainsFunc(rs, rule.isLoopback)
 }
@@ -146,6 +151,7 @@ func isPublic(addr netip.Addr) bool {
 		"100.64.0.0/10",    // carrier NAT and VPNs
 		"168.63.129.16/32", // Azure's host agent
 		"192.0.0.0/24",     // protocol assignments
+		"198.18.0.0/15",    // benchmarks, and VPNs' stand-in addresses
 		"240.0.0.0/4",      // reserved, and used as private
 	}, within)
 }

@@ -27,10 +27,7 @@ func newServer() *server {
 // serve calls handle for each connection, with a context that ends when handle
 // returns or the server closes.
 func (s *server) serve(listener net.Listener, handle func(context.Context, net.Conn)) {
-	s.running.Go(func() {
-		<-s.ctx.Done()
-		_ = listener.Close()
-	})
+	s.closeLater(func() { _ = listener.Close() })
 	s.running.Go(func() {
 		slots := make(chan struct{}, maxConnections)
 		for {
@@ -52,6 +49,13 @@ func (s *server) serve(listener net.Listener, handle func(context.Context, net.C
 				handle(ctx, conn)
 			})
 		}
+	})
+}
+
+func (s *server) closeLater(end func()) {
+	s.running.Go(func() {
+		<-s.ctx.Done()
+		end()
 	})
 }
 

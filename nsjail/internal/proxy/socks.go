@@ -43,36 +43,35 @@ func (p *Proxy) serveSOCKS(ctx context.Context, client stream) {
 		return
 	}
 	_, _ = client.Write([]byte{socksVersion, methodNone})
-	origin, code := p.connectSOCKS(ctx, client)
+	origin, t, code := p.connectSOCKS(ctx, client)
 	_, err = client.Write([]byte{socksVersion, code, 0, addressIPv4, 0, 0, 0, 0, 0, 0})
 	if err == nil && code == replySucceeded {
-		splice(client, origin)
+		p.tunnel(ctx, client, origin, t)
 	}
 }
 
-func (p *Proxy) connectSOCKS(ctx context.Context, client stream) (stream, byte) {
+func (p *Proxy) connectSOCKS(ctx context.Context, client stream) (origin stream, t target, code byte) {
 	command, host, port, err := readSOCKSMessage(client.reader)
 	if err != nil {
-		return stream{}, replyBadAddress
+		return origin, t, replyBadAddress
 	}
 	if command != socksConnect {
-		return stream{}, replyBadCommand
+		return origin, t, replyBadCommand
 	}
-	t, err := newTarget(host, port)
-	if err != nil {
-		return stream{}, replyBadAddress
+	if t, err = newTarget(host, port); err != nil {
+		return origin, t, replyBadAddress
 	}
 	_ = client.SetReadDeadline(time.Time{})
-	origin, _, err := p.connect(ctx, t, false)
+	origin, _, err = p.connect(ctx, t, false)
 	switch {
 	case err == nil:
-		return origin, replySucceeded
+		return origin, t, replySucceeded
 	case errors.As(err, new(*refusal)):
-		return stream{}, replyNotAllowed
+		return origin, t, replyNotAllowed
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return stream{}, replyConnectionRefused
+		return origin, t, replyConnectionRefused
 	}
-	return stream{}, replyHostUnreachable
+	return origin, t, replyHostUnreachable
 }
 
 // readSOCKSMessage reads a request or a reply, which share their form.

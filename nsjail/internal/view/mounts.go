@@ -45,8 +45,11 @@ type MountOptions struct {
 	// Layer, if set, gives the overlay directories for a writable root, or as
 	// upper the copy of one that is a file.
 	Layer func(root string) (upper, work string)
-	// Files are to be created read-only, by path.
+	// Files are to be created read-only, or to cover the host's, by path.
 	Files map[string]string
+	// OpenProc leaves /proc writable and whole. The kernel mounts another only for one
+	// who sees such a one.
+	OpenProc bool
 }
 
 const (
@@ -92,7 +95,7 @@ func (v *View) Mounts(options MountOptions) []plan.Mount {
 		m.Guard = onHost && p.tightens()
 		m.Optional = onHost && (p.Origin == Secret || staged && p.in.Access == Writable)
 		mounts = append(mounts, m)
-		if p.Access == Kernel {
+		if p.Access == Kernel && (p.Path != "/proc" || !options.OpenProc) {
 			mounts = append(mounts, furnishings(p.Path)...)
 		}
 		if p.Path == "/dev" && !staged && v.HasStore() {
@@ -114,7 +117,7 @@ func (v *View) Mounts(options MountOptions) []plan.Mount {
 	for name, content := range options.Files {
 		addFile(name, content)
 	}
-	mounts = append(mounts, v.standInMounts()...)
+	mounts = append(mounts, standInMounts(slices.Concat(v.standIns, v.covering(options.Files)))...)
 	for _, stub := range v.Survey.Stubs {
 		addFile(stub.Path, stub.Text)
 	}
@@ -162,6 +165,8 @@ func (p placement) mount(options MountOptions) plan.Mount {
 	}
 	staged := options.Layer != nil
 	switch {
+	case p.Path == "/proc" && p.Access == Kernel && options.OpenProc:
+		return plan.Mount{Kind: plan.Filesystem, Source: "proc", Attr: inertData}
 	case p.Path == "/proc" && p.Access == Kernel:
 		// All of it is read-only: uid 0 could write /proc/sys, and chmod the rest,
 		// with no capability.

@@ -118,8 +118,20 @@ func (v *View) addSSHIncludes(name string, included bool, seen map[string]bool) 
 	}
 }
 
-func (v *View) standInMounts() (mounts []plan.Mount) {
-	for i, file := range v.standIns {
+// covering returns the files whose paths lead to one that is shared. It reads the
+// host afresh, as a view may be in use by several launches.
+func (v *View) covering(files map[string]string) (standIns []standIn) {
+	host := newResolver("")
+	for name, text := range files {
+		if real, err := host.resolve(name); err == nil && real.isRegular() && v.At(real.path).Access.shared() && v.At("/dev").Access == Kernel {
+			standIns = append(standIns, standIn{real.path, text})
+		}
+	}
+	return standIns
+}
+
+func standInMounts(standIns []standIn) (mounts []plan.Mount) {
+	for i, file := range standIns {
 		place := "/dev/.stand-in" + strconv.Itoa(i)
 		mounts = append(mounts, plan.Mount{Kind: plan.File, Source: file.text, Target: place},
 			plan.Mount{Kind: plan.Bind, Stored: true, Source: place, Target: file.path, Attr: frozenData, Optional: true})
