@@ -220,7 +220,7 @@ func (b *builder) planNamespaces(v *view.View) (err error) {
 			return err
 		}
 	}
-	options := view.MountOptions{Etc: b.etc, PrivateBytes: b.cgroup.MemoryBytes, Files: b.proxyFiles, OpenProc: b.nested}
+	options := view.MountOptions{Etc: b.etc, PrivateBytes: b.cgroup.MemoryBytes, Files: b.proxyFiles, Kept: b.kept, OpenProc: b.nested}
 	if b.stage != "" {
 		if v, err = b.beginStage(v); err != nil {
 			return err

@@ -19,6 +19,9 @@ func (c *call) explain(cause error, hitProcessLimit bool) {
 	if proxy := c.network.proxy; proxy != nil {
 		for _, d := range proxy.Destinations() {
 			c.report.Destinations = append(c.report.Destinations, Destination{d.Address, d.Allowed, d.Requests})
+			if d.Failure != nil && cause != nil {
+				c.deny(Denial{Kind: DeniedHost, Target: d.Address}, "is allowed, but could not be reached: "+d.Failure.Error())
+			}
 		}
 	}
 	c.report.Denials = append(c.report.Denials, c.refusedHosts(c.cmd.adviser())...)

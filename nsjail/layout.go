@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/homes"
 	"github.com/spawnguard/spawnguard/nsjail/internal/cgroup"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
@@ -29,6 +30,7 @@ type layout struct {
 	customFilter         bool
 	proxied, publishes   bool
 	proxyFiles           map[string]string
+	kept                 map[string]string
 	ignoredSignals       uint64
 	nested               bool
 	// lendsRoot runs root's command as another user, to whom root's files seem its own.
@@ -60,6 +62,7 @@ func newLayout(spec *Spec, cwd, program string) *layout {
 			Cwd:             cwd,
 			Home:            callerHome(),
 			LastingHome:     spec.Home,
+			Nested:          spec.Nested,
 			Dir:             spec.Dir,
 			NamedOnly:       spec.NamedOnly,
 			ReadOnly:        slices.Clone(spec.ReadOnly),
@@ -84,6 +87,9 @@ func newLayout(spec *Spec, cwd, program string) *layout {
 		credentials:  len(spec.Credentials) > 0,
 		publishes:    len(spec.Publish) > 0,
 		stage:        spec.Stage,
+	}
+	if spec.Home != "" {
+		l.view.Kept, l.kept = slices.Clone(spec.Kept), homes.Kept(spec.Home, spec.Kept)
 	}
 	if spec.SearchPath == nil {
 		l.view.SearchPath = filepath.SplitList(callerPath())

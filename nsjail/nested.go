@@ -18,6 +18,7 @@ const (
 	missingNamespaceFilter = "namespace-filter"
 	missingProcMasks       = "proc-masks"
 	missingReguarding      = "reguarding"
+	missingGitConfig       = "git-config"
 	missingRoot            = "root"
 )
 
@@ -43,6 +44,7 @@ func (b *builder) planNested() error {
 	missing[missingNamespaceFilter] = "the command can make user namespaces, and in them reach more of the kernel, such as its mount and firewall code"
 	missing[missingProcMasks] = "all of /proc that the user may read is visible, such as the names of their keys"
 	missing[missingReguarding] = "a hidden or protected file that is replaced from outside stays open to the sandboxes that the command had made by then; what git runs is put back afterwards"
+	missing[missingGitConfig] = "git's configuration and hooks are read-only, where they would have private copies"
 	if !b.lendsRoot {
 		return nil
 	}

@@ -31,6 +31,9 @@ type Spec struct {
 	// Home is a directory that the command gets in place of the empty home, at the
 	// same path. It is treated as a cache. Mount points that it needs stay in it.
 	Home string
+	// Kept are files in protected directories, by their real paths, of which the
+	// command has a version of its own. That lasts in Home, and the real one is untouched.
+	Kept []string
 	// Hidden paths cannot be read: a directory looks empty, a file cannot be
 	// opened. They must exist.
 	Hidden []string

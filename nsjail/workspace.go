@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/denial"
+	"github.com/spawnguard/spawnguard/internal/homes"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/workspace"
 )
@@ -33,7 +34,19 @@ func gapOf(survey *workspace.Survey) string {
 func (c *call) beginWorkspace() {
 	if s := c.sandbox; s.stage == nil {
 		run, lease := s.view.Survey.Begin(workspace.Sandbox{Init: s.init.Pid(), Mounted: s.has(Namespaces), Store: s.store}), c.lease
-		c.run, s.finishWorkspace = run, func() []workspace.Finding { return run.Finish(lease.unchanged()) }
+		c.run, s.finishWorkspace = run, func() []workspace.Finding {
+			c.keepCopies(s)
+			return run.Finish(lease.unchanged())
+		}
+	}
+}
+
+// keepCopies takes to the home the private copies that are to last there.
+func (c *call) keepCopies(s *sandbox) {
+	for _, file := range c.layout.view.Kept {
+		if place := s.view.CopyOf(file); place != "" && s.store >= 0 {
+			homes.Keep(s.view.LastingHome, file, c.layout.kept[file], fmt.Sprint("/proc/self/fd/", s.store), place)
+		}
 	}
 }
 

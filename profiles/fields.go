@@ -34,6 +34,8 @@ var fields = sync.OnceValue(func() []*field {
 			"keep that home apart for each project"},
 		{"home-login", "homeLogins", "", list(login, func(g *Grant) *[]string { return &g.HomeLogins }),
 			"keep `FILE[#POINTER]` in that home alike for all projects"},
+		{"home-keeps", "homeKeeps", "", list(possibleFile, func(g *Grant) *[]string { return &g.HomeKeeps }),
+			"keep the command's version of the protected `FILE` in that home, not in the project"},
 		{"ro", "readOnly", denial.Read, list(shared("read-only"), func(g *Grant) *[]string { return &g.ReadOnly }),
 			"share `PATH` read-only; the more specific path wins"},
 		{"rw", "writable", denial.Write, list(shared("writable"), func(g *Grant) *[]string { return &g.Writable }),

@@ -23,6 +23,8 @@ type Grant struct {
 	Home           string
 	HomePerProject bool
 	HomeLogins     []string
+	// HomeKeeps are protected files of which that home keeps the command's own version.
+	HomeKeeps []string
 
 	// Env has NAME=VALUE entries, and NAME entries that pass on the process's
 	// own value. AllEnv passes on every variable.

@@ -44,7 +44,7 @@ func samples(home string) map[string][]sample {
 	paths := []sample{{"../a", `"~/a"`}, {home + "/b c", `"~/b c/"`}, {"../a/d", strconv.Quote(home + "/a/d")}}
 	return map[string][]sample{
 		"with": texts("no-dotenv"), "named-only": {{"true", "true"}}, "cache": texts("one", "two"),
-		"home": texts("one", "two"), "home-per-project": {{"true", "true"}}, "home-login": texts(".a/b", ".c.json#/d"),
+		"home": texts("one", "two"), "home-per-project": {{"true", "true"}}, "home-keeps": paths, "home-login": texts(".a/b", ".c.json#/d"),
 		"credential": texts("HOME=example.com", "PATH=localhost:1"), "ask": {{"true", "true"}}, "nested": {{"true", "true"}}, "journal": {{"true", "true"}},
 		"ro": paths, "rw": paths, "socket": paths, "device": texts("/dev/null", "/dev/zero"), "hide": append(texts("**/*.key", home+"/a/*"), paths...),
 		"net": texts("none"), "allow-host": texts("example.com", "*.example.org:8080"), "publish": {{"80", "80"}, {"65535", "65535"}},

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/spawnguard/spawnguard/internal/homes"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 
@@ -18,8 +19,8 @@ func parseLogin(text string) (string, error) {
 // addHome gives spec the lasting home, for a command that works in project.
 func (g *Grant) addHome(spec *nsjail.Spec, project string) error {
 	switch {
-	case g.Home == "" && (g.HomePerProject || len(g.HomeLogins) > 0):
-		return errors.New(`a home that is kept for each project, or has logins, needs a name: add --home NAME (key "home")`)
+	case g.Home == "" && (g.HomePerProject || len(g.HomeLogins)+len(g.HomeKeeps) > 0):
+		return errors.New(`a home that is kept for each project, or has logins or files to keep, needs a name: add --home NAME (key "home")`)
 	case g.Home == "":
 		return nil
 	case homes.Root() == "":
@@ -33,6 +34,7 @@ func (g *Grant) addHome(spec *nsjail.Spec, project string) error {
 	if user := spec.User; user != nil {
 		uid, gid = int(user.UID), int(user.GID)
 	}
+	spec.Kept = hostpath.Reals(g.HomeKeeps)
 	spec.Home, spec.Accompany = home.Dir(), func() (func(), error) { return home.Enter(uid, gid) }
 	return checkName("a home", g.Home)
 }

@@ -110,6 +110,9 @@ func readPath(text string, r *reading) (string, error) {
 	return path, nil
 }
 
+// possibleFile need not exist.
+var possibleFile = kind[string]{path.spelling, func(text string, r *reading) (string, error) { return r.absolute(text) }, nil}
+
 // neededFile is never passed over.
 var neededFile = kind[string]{path.spelling, func(text string, r *reading) (string, error) {
 	return readPath(text, &reading{origin: origin{lenient: r.lenient && r.base != ""}, base: r.base})

@@ -148,10 +148,15 @@ func (k *keeper) writeLogin(files *os.Root, file, pointer string, login []byte) 
 	if len(login) == 0 {
 		return files.Remove(file)
 	}
+	return replace(files, file, login, k.uid, k.gid)
+}
+
+// replace writes under a name that the command cannot foresee, and then renames.
+func replace(files *os.Root, file string, text []byte, uid, gid int) error {
 	draft := file + "." + rand.Text()
-	err = errors.Join(files.MkdirAll(path.Dir(file), 0o700), files.WriteFile(draft, login, 0o600))
+	err := errors.Join(files.MkdirAll(path.Dir(file), 0o700), files.WriteFile(draft, text, 0o600))
 	for made := draft; made != "." && err == nil; made = path.Dir(made) {
-		err = files.Lchown(made, k.uid, k.gid)
+		err = files.Lchown(made, uid, gid)
 	}
 	if err == nil {
 		err = files.Rename(draft, file)

@@ -55,7 +55,7 @@ func (s *Scope) premises() string {
 	for _, name := range slices.Sorted(maps.Keys(s.Access)) {
 		parts = append(parts, fmt.Sprint(name, s.Access[name]))
 	}
-	return hostpath.Digest(fmt.Sprintf("%q %d", [][]string{parts, s.Roots, s.GitDirs, s.Files, s.Named, s.Hidden, {s.Home}}, s.UID))
+	return hostpath.Digest(fmt.Sprintf("%q %d", [][]string{parts, s.Roots, s.GitDirs, s.Files, s.Named, s.Hidden, s.Kept, {s.Home}}, s.UID))
 }
 
 // Take surveys a scope.

@@ -91,8 +91,9 @@ func (s *Survey) settleGuards() {
 			s.Aliased = name
 		}
 		if guard.Kind == Copy {
+			holdsKept := slices.ContainsFunc(s.scope.Kept, func(kept string) bool { return hostpath.Within(kept, name) })
 			// Husky's installer writes there before anything is tracked.
-			if copies < maxCopies && (s.isTracked(name) || strings.HasSuffix(name, "/.husky")) {
+			if holdsKept || copies < maxCopies && (s.isTracked(name) || strings.HasSuffix(name, "/.husky")) {
 				copies++
 			} else {
 				guard.Kind = Wall

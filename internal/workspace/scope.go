@@ -24,7 +24,9 @@ type Scope struct {
 	// Named are the writable paths that the user named, which lifts protection.
 	Named  []string
 	Hidden []string
-	Home   string
+	// Kept are files whose protected directories get private copies, tracked or not.
+	Kept []string
+	Home string
 	// UID is the user that the command runs as.
 	UID uint32
 }

@@ -95,7 +95,7 @@ func (s *Scope) mapped(convert func(string) string) Scope {
 		out.Access[convert(name)] = writable
 	}
 	out.Roots, out.GitDirs, out.Files = mapAll(s.Roots, convert), mapAll(s.GitDirs, convert), mapAll(s.Files, convert)
-	out.Named, out.Hidden = mapAll(s.Named, convert), mapAll(s.Hidden, convert)
+	out.Named, out.Hidden, out.Kept = mapAll(s.Named, convert), mapAll(s.Hidden, convert), mapAll(s.Kept, convert)
 	return out
 }
 

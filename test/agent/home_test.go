@@ -119,3 +119,22 @@ func TestAHomeOfALaterVersionIsLeftAlone(t *testing.T) {
 	u.outside("echo 2 > ~/.local/state/spawnguard/homes/h/version")
 	u.fails(u.run("--home h", "true"), "upgrade spawnguard")
 }
+
+func TestAHomeKeepsTheCommandsVersionOfAProtectedFile(t *testing.T) {
+	const flags = "--home h --home-keeps .claude/local.json"
+	u := newUser(t)
+	u.outside("mkdir .claude")
+	u.fails(u.run("--home h", "echo one > .claude/local.json"), "Read-only")
+	for _, nested := range []string{"", " --nested"} {
+		if got := u.run(flags+nested, "echo one > .claude/new && mv .claude/new .claude/local.json"); got.Status != 0 || got.Stderr != "" {
+			t.Errorf("%+v", got)
+		}
+		u.prints(u.run(flags+nested, "echo two >> .claude/local.json"), "")
+		u.prints(u.run(flags+nested, "cat .claude/local.json; rm .claude/local.json"), "one\ntwo\n")
+	}
+	if got := u.run(flags, "ls .claude; echo own | tee .claude/local.json > .claude/settings.json"); got.Stdout != "" || !strings.Contains(got.Stderr, "settings.json") {
+		t.Errorf("the other files should be held: %+v", got)
+	}
+	u.outside(`test -z "$(ls .claude)"; echo edited > .claude/local.json; touch -d tomorrow .claude/local.json`)
+	u.prints(u.run(flags, "cat .claude/local.json"), "edited\n")
+}

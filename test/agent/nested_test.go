@@ -28,12 +28,12 @@ func TestACommandMakesSandboxesOfItsOwn(t *testing.T) {
 			t.Errorf("%s: no hint in %q", script, got.Stderr)
 		}
 	}
-	u.prints(u.run("--nested", "git commit -q --allow-empty -m one && git remote add origin https://example.com/a && echo kept > ~/note"), "")
+	u.prints(u.run("--nested", "git commit -q --allow-empty -m one && ! git config a.b c 2>/dev/null && echo kept > ~/note"), "")
 	report := u.report()
 	if slices.Contains(report.Layers, nsjail.Landlock) || report.Missing["landlock"] == "" || report.Missing["namespace-filter"] == "" || (report.Missing["root"] != "") != (os.Geteuid() == 0) {
 		t.Errorf("the report has %v, and lacks %v", report.Layers, report.Missing)
 	}
-	u.outside(`git remote | grep -q origin && test -z "$(find . ! -uid $(id -u))"`)
+	u.outside(`git log | grep -q one && test -z "$(find . ! -uid $(id -u))"`)
 	u.fails(u.run("--nested --require landlock", "true"), "forbid mounts")
 	u.fails(u.run("--nested --allow-exec ls", "true"), "cannot be enforced")
 }

@@ -22,6 +22,8 @@ type Destination struct {
 	// Reason says why it was refused, and Want what would allow it.
 	Reason string
 	Want   denial.Want
+	// Failure is why a client that could not be told last failed to reach it.
+	Failure error
 }
 
 type destinationLog struct {
@@ -51,7 +53,15 @@ func (l *destinationLog) record(address, reason string, want denial.Want) {
 			reason, want = "more hosts were refused than can be listed", denial.Want{}
 		}
 	}
-	l.entries = append(l.entries, Destination{address, allowed, 1, reason, want})
+	l.entries = append(l.entries, Destination{Address: address, Allowed: allowed, Requests: 1, Reason: reason, Want: want})
+}
+
+func (l *destinationLog) noteFailure(address string, err error) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if i := slices.IndexFunc(l.entries, func(d Destination) bool { return d.Allowed && d.Address == address }); i >= 0 {
+		l.entries[i].Failure = err
+	}
 }
 
 func (l *destinationLog) snapshot() []Destination {

@@ -131,8 +131,8 @@ func (p *Proxy) serveDiverted(ctx context.Context, conn net.Conn) {
 	to, err := divert.Destination(client)
 	t := p.names.target(to)
 	if err == nil && (!t.isLoopback() || t.port != divertedPort) {
-		var origin stream
-		if origin, _, err = p.connect(ctx, t, false); err == nil {
+		origin, _, err := p.connect(ctx, t, false)
+		if p.log.noteFailure(t.String(), err); err == nil {
 			p.tunnel(ctx, newStream(client), origin, t)
 			return
 		}

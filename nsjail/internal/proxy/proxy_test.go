@@ -40,7 +40,7 @@ func TestEachProtocolResolvesOnceAndDialsThatAddress(t *testing.T) {
 			h.expect(&h.lookups, "a.example")
 			h.expect(&h.dialed, "203.0.113.7:80")
 			want := []Destination{
-				{"a.example:80", true, 1, "", denial.Want{}},
+				{Address: "a.example:80", Allowed: true, Requests: 1},
 				{"b.example:80", false, 1, "not an allowed host", denial.Want{Access: denial.Host, Value: "b.example:80"}},
 			}
 			if got := h.Destinations(); !slices.Equal(got, want) {

@@ -47,6 +47,8 @@ type MountOptions struct {
 	Layer func(root string) (upper, work string)
 	// Files are to be created read-only, or to cover the host's, by path.
 	Files map[string]string
+	// Kept has the content that private copies start with, by their real paths.
+	Kept map[string]string
 	// OpenProc leaves /proc writable and whole. The kernel mounts another only for one
 	// who sees such a one.
 	OpenProc bool
@@ -87,6 +89,11 @@ func (v *View) Mounts(options MountOptions) []plan.Mount {
 			var steps []plan.Mount
 			m, steps = v.copyOf(p.Grant, m.Attr)
 			mounts = append(mounts, steps...)
+			for name, text := range options.Kept {
+				if place := v.CopyOf(name); place != "" && hostpath.Within(name, p.Path) {
+					mounts = append(mounts, plan.Mount{Kind: plan.File, Source: text, Mode: 0o644, Target: Store + "/" + place})
+				}
+			}
 		}
 		m.Target, m.Pins = p.Path, pins[p.Path]
 		// What lies on the host is never created, and may be replaced there.

@@ -19,6 +19,8 @@ type Request struct {
 	Cwd, Home string
 	// LastingHome is a directory to put in the empty home's place.
 	LastingHome string
+	// Kept are protected files whose private copies last in that.
+	Kept []string
 
 	Dir                        string
 	NamedOnly                  bool
@@ -31,6 +33,8 @@ type Request struct {
 	AllowExec       []string
 	SkipUninstalled bool
 	HostNetwork     bool
+	// Nested is for a command that makes its own sandboxes.
+	Nested bool
 	// UID is the user that the command runs as.
 	UID uint32
 }

@@ -16,7 +16,7 @@ const Store = "/dev/.spawnguard"
 
 // survey guards what programs outside would run of the writable paths.
 func (v *View) survey(request *Request) {
-	scope := &workspace.Scope{Access: make(map[string]bool, len(v.grants)), Home: v.Home, UID: request.UID}
+	scope := &workspace.Scope{Access: make(map[string]bool, len(v.grants)), Home: v.Home, UID: request.UID, Kept: request.Kept}
 	grants := v.sorted()
 	for _, grant := range grants {
 		writable := grant.Access == Writable && !grant.cache
@@ -45,7 +45,9 @@ func (v *View) survey(request *Request) {
 		grant := &Grant{Path: guard.Path, Access: ReadOnly, Origin: Protected, isDir: guard.IsDir}
 		// A copy would let the command past any other grant in it.
 		holdsGrant := func(other *Grant) bool { return hostpath.Within(other.Path, guard.Path) }
-		if guard.Kind != workspace.Wall && hasStore && !slices.ContainsFunc(grants, holdsGrant) {
+		// A link into the store leads nowhere in a sandbox that has its own /dev.
+		usable := guard.Kind == workspace.Copy || guard.Kind != workspace.Wall && !request.Nested
+		if usable && hasStore && !slices.ContainsFunc(grants, holdsGrant) {
 			grant.copied = i + 1
 		}
 		v.grants[guard.Path] = grant
@@ -82,6 +84,17 @@ func (v *View) copyOf(grant *Grant, attr uint64) (mount plan.Mount, steps []plan
 		mount.Source = steps[0].Target
 	}
 	return mount, steps
+}
+
+// CopyOf returns where in the store a file in a protected directory has its private
+// copy, or "" if it has none.
+func (v *View) CopyOf(name string) string {
+	grant := v.At(name)
+	if grant.copied == 0 || !grant.isDir || v.Survey.Guards[grant.copied-1].Kind != workspace.Copy {
+		return ""
+	}
+	own, _ := workspace.Entry(grant.copied - 1)
+	return own[1:] + "/upper" + name[len(grant.Path):]
 }
 
 // HasStore reports whether a run that is not staged has private copies.
