@@ -12,7 +12,7 @@ import (
 
 // grantCertificates passes on the authorities of a company that inspects its traffic.
 func (g *granter) grantCertificates() {
-	for _, name := range slices.Concat(roots.FileVariables, roots.DirectoryVariables) {
+	for _, name := range roots.Variables() {
 		isVisible := func(path string) bool {
 			return hostpath.IsSystem(hostpath.Real(path)) && hostpath.IsSystem(path) || hostpath.WithinAny(path, g.workspace) ||
 				g.outside(path) != "" && holdsOnlyCertificates(path) && g.share(path)

@@ -7,8 +7,10 @@ var FileVariables = []string{
 	"AWS_CA_BUNDLE", "DENO_CERT", "NIX_SSL_CERT_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "npm_config_cafile", "NPM_CONFIG_CAFILE",
 }
 
-// DirectoryVariables each name a list of directories of them.
-var DirectoryVariables = []string{"SSL_CERT_DIR", "GIT_SSL_CAPATH"}
+// Variables adds those that name a list of directories.
+func Variables() []string {
+	return append([]string{"SSL_CERT_DIR", "GIT_SSL_CAPATH"}, FileVariables...)
+}
 
 // SystemBundles are the files in which distributions keep theirs.
 var SystemBundles = []string{

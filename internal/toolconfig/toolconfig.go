@@ -88,11 +88,3 @@ func lookup(text, section, name string) (value string) {
 	}
 	return value
 }
-
-// CertificateVariables name the authorities that a program trusts, as a file or
-// as a list of directories.
-var CertificateVariables = []string{
-	"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH",
-	"PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT", "NIX_SSL_CERT_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-	"npm_config_cafile", "NPM_CONFIG_CAFILE",
-}

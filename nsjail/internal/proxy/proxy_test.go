@@ -41,7 +41,7 @@ func TestEachProtocolResolvesOnceAndDialsThatAddress(t *testing.T) {
 			h.expect(&h.dialed, "203.0.113.7:80")
 			want := []Destination{
 				{Address: "a.example:80", Allowed: true, Requests: 1},
-				{"b.example:80", false, 1, "not an allowed host", denial.Want{Access: denial.Host, Value: "b.example:80"}},
+				{"b.example:80", false, 1, "not an allowed host", denial.Want{Access: denial.Host, Value: "b.example:80"}, nil},
 			}
 			if got := h.Destinations(); !slices.Equal(got, want) {
 				t.Errorf("destinations: %v", got)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/roots"
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -107,7 +108,7 @@ func examinePath() (managers, links []string) {
 // examineCertificates asks what a run with a network would get.
 func examineCertificates() (passed, withheld []string) {
 	spec, err := profiles.Resolve(profiles.Grant{Net: profiles.HostNetwork}, profiles.Call{Program: "true"})
-	for _, name := range toolconfig.CertificateVariables {
+	for _, name := range roots.Variables() {
 		switch value := os.Getenv(name); {
 		case value == "" || err != nil:
 		case slices.Contains(spec.Env, name+"="+value):
