@@ -72,3 +72,20 @@ func TestTheHintForAForeignFileThatWasNotCopied(t *testing.T) {
 		p.must(p.asMember("staged '" + script + "' " + flag))
 	}
 }
+
+// With no stage, a tracked protected directory is an overlay too.
+func TestAProtectedDirectoryOfASecondGroup(t *testing.T) {
+	const commit = "git add .; git -c user.name=A -c user.email=a@example.com commit -qm a"
+	p := newMembersProject(t, "git init -qb one; mkdir -p .claude/commands; echo 1 >.claude/commands/a; "+commit+"; git checkout -qb two; echo 2 >.claude/commands/a; "+commit,
+		"chgrp -R 54400 .; find . -type d -exec chmod g+ws {} +")
+	if got := p.asMember("$SG run -- git checkout -q one; cat .claude/commands/a; git status --short"); got != (testbed.Result{Stdout: "1\n"}) {
+		t.Errorf("%+v", got)
+	}
+	const edit = " -- sh -c 'echo 3 >>.claude/commands/a'"
+	flag := "--rw " + p.tree + "/.claude/commands/a"
+	if got := p.asMember("$SG run" + edit); !strings.Contains(got.Stderr, "group does not exist in the sandbox") || !strings.Contains(got.Stderr, flag) {
+		t.Errorf("%+v", got)
+	}
+	p.must(p.asMember("$SG run " + flag + edit))
+	p.expect("cat .claude/commands/a", "1\n3\n")
+}

@@ -139,7 +139,7 @@ func (f *Facts) access(p place, c complaint) *Denial {
 		return &Denial{kind, p.path, "a device of the host", want(denial.Device, p.path)}
 	case f.isKeptOut(p) && (c.missing || c.readOnly || (c.denied && !f.Namespaces)):
 		return &Denial{kind, p.path, "exists on the host, but is not shared with the sandbox", want(access, c.needs(p))}
-	case c.overflow && p.grant.Access != view.ReadOnly:
+	case c.overflow:
 		return f.unmapped(p)
 	case isShared(p.grant) && c.denied && f.AsRoot && f.Namespaces:
 		return foreign(p, kind)
@@ -160,7 +160,7 @@ func (f *Facts) access(p place, c complaint) *Denial {
 	return nil
 }
 
-// unmapped explains a file of another owner or group, which a stage lacks a copy of.
+// unmapped explains a file of another owner or group, which an overlay cannot copy.
 func (f *Facts) unmapped(p place) *Denial {
 	var stat unix.Stat_t
 	for name := hostpath.ExistingPart(p.path); isShared(f.View.At(name)) && name != "/"; name = path.Dir(name) {

@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
@@ -137,4 +140,25 @@ func standInMounts(standIns []standIn) (mounts []plan.Mount) {
 			plan.Mount{Kind: plan.Bind, Stored: true, Source: place, Target: file.path, Attr: frozenData, Optional: true})
 	}
 	return mounts
+}
+
+// standInDirectories makes at place the user's own copies of the directories in
+// one that has a second group. Overlayfs cannot copy those up for an ordinary
+// user, so git could not replace the files in them.
+func standInDirectories(dir, place string) (steps []plan.Mount) {
+	const most = 256
+	var stat unix.Stat_t
+	if os.Geteuid() == 0 || unix.Lstat(dir, &stat) != nil || int(stat.Uid) == os.Geteuid() && int(stat.Gid) == os.Getegid() {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
+		if len(steps) == most {
+			return fs.SkipAll
+		}
+		if err == nil && entry.IsDir() && unix.Access(name, unix.R_OK|unix.W_OK|unix.X_OK) == nil {
+			steps = append(steps, plan.Mount{Kind: plan.Directory, Target: place + name[len(dir):]})
+		}
+		return nil
+	})
+	return steps
 }

@@ -79,6 +79,9 @@ func (v *View) copyOf(grant *Grant, attr uint64) (mount plan.Mount, steps []plan
 		steps = []plan.Mount{{Kind: plan.Directory, Target: own + "/upper"}, {Kind: plan.Directory, Target: own + "/work"}}
 		mount.Kind, mount.Source = plan.Overlay, guard.Path
 		mount.Options = []plan.Option{{Key: "upperdir", Value: steps[0].Target}, {Key: "workdir", Value: steps[1].Target}}
+		if dirs := standInDirectories(guard.Path, own+"/dirs"); dirs != nil {
+			steps, mount.Options = append(steps, dirs...), append(mount.Options, plan.Option{Key: "lowerdir", Value: own + "/dirs"})
+		}
 	default:
 		steps = []plan.Mount{{Kind: plan.File, Source: guard.Text, Mode: guard.Mode, Target: own + "/copy"}}
 		mount.Source = steps[0].Target
