@@ -9,6 +9,7 @@ RUN make
 
 FROM debian:bookworm-slim
 COPY --from=build /src/bin/ /usr/local/bin/
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 RUN install -d -o 65534 -g 65534 /work
 USER 65534:65534
 WORKDIR /work

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -49,11 +50,11 @@ type Stage = Step
 
 // Explain decides a request under policy, with no Guard, journal or sandbox.
 func Explain(policy *profiles.Policy, request Request) (*Decision, error) {
-	e, err := newEngine(policy, Options{})
+	g, err := newGuard(policy, Options{})
 	if err != nil {
 		return nil, err
 	}
-	return (&Guard{engine: e}).Decide(request)
+	return g.Decide(request)
 }
 
 // Decide says how a request would run, and neither runs nor records it. The
@@ -75,9 +76,12 @@ func (g *Guard) decide(request *Request) (*Decision, []Command, error) {
 	case request.Timeout < 0 || request.Descriptors < 0:
 		return nil, commands, refuse(BadRequest, "", "a timeout or a number of descriptors cannot be negative")
 	}
+	commands = slices.Clone(commands)
+	request.Commands = commands
 	rules := make([]*rule, len(commands))
 	for i := range commands {
 		var err error
+		commands[i] = g.spelledOut(commands[i])
 		if rules[i], err = g.checkCommand(request, i); err != nil {
 			return nil, commands[i : i+1], err
 		}
@@ -115,10 +119,12 @@ func (g *Guard) checkCommand(request *Request, index int) (*rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i := range r.conditions {
-		if err := r.conditions[i].checkArgs(r.programName(), command.Args); err != nil {
-			return nil, err
-		}
+	r, args, err := g.bySubcommand(r, command.Args)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(r.conditions.checkArgs(r.programName(), args), r.narrowing.checkArgs(r.programName(), command.Args)); err != nil {
+		return nil, err
 	}
 	if request.ReadOnly && r.command.Effect == profiles.Write {
 		return nil, refuse(WritesRefused, command.Program, "%s has the write effect, and this tool runs only commands that read; run it on its own", clip(command.Program))
@@ -160,10 +166,8 @@ func (g *Guard) step(request *Request, command *Command, r *rule, dir string) (S
 	if err := view.check(r.programName(), command); err != nil {
 		return Step{}, err
 	}
-	for i := range r.conditions {
-		if err := r.conditions[i].checkDir(dir); err != nil {
-			return Step{}, err
-		}
+	if err := cmp.Or(r.conditions.checkDir(dir), r.narrowing.checkDir(dir)); err != nil {
+		return Step{}, err
 	}
 	step.Outside = view.outside
 	// A hard link in the roots is shared already. Naming it would lift its
@@ -174,12 +178,19 @@ func (g *Guard) step(request *Request, command *Command, r *rule, dir string) (S
 	} else {
 		spec.ReadOnly = append(spec.ReadOnly, unshared...)
 	}
+	if request.Terminal {
+		spec.Env = append(spec.Env, terminalEnv[:]...)
+	}
 	for _, name := range slices.Sorted(maps.Keys(request.Env)) {
 		spec.Env = append(spec.Env, name+"="+request.Env[name])
 	}
 	// With no policy, the allowed commands are the registered ones.
 	if g.habits.Registers && spec.AllowExecBestEffort {
-		spec.AllowExec = slices.Concat(spec.AllowExec, g.registry.programs())
+		programs, err := g.registeredPrograms()
+		if err != nil {
+			return Step{}, err
+		}
+		spec.AllowExec = slices.Concat(spec.AllowExec, programs)
 	}
 	spec.PreferredLimits = g.limitsFor(request, r, spec.PreferredLimits)
 	return step, nil

@@ -28,6 +28,7 @@ type execution struct {
 	ctx            context.Context
 	stop           context.CancelCauseFunc
 	stdout, stderr meter
+	terminal       *terminal
 	// notes are for the result's report, which there may not be yet.
 	notes []nsjail.Denial
 }
@@ -60,6 +61,14 @@ func (g *Guard) execute(ctx context.Context, request *Request, decision *Decisio
 // runList runs the pipelines in turn, as their operators say.
 func (x *execution) runList(steps []Step) error {
 	commands, stdin := x.request.Commands, x.request.Stdin
+	if x.request.Terminal {
+		var err error
+		if x.terminal, err = openTerminal(stdin, &x.stdout); err != nil {
+			return x.recordRefusal(x.request, commands, fmt.Errorf("opening a terminal: %w", err))
+		}
+		defer x.terminal.close()
+		stdin = x.terminal.slave
+	}
 	if _, isFile := stdin.(*os.File); stdin != nil && !isFile && pipelineLength(commands) < len(commands) {
 		shared, err := sharedInput(stdin)
 		if err != nil {
@@ -142,6 +151,11 @@ func (x *execution) start(p *process, step *Step, stdin io.Reader, stdout io.Wri
 	cmd := nsjail.Command(x.ctx, step.Path, step.Command.Args...)
 	cmd.Spec, cmd.Redirects, cmd.Pool = step.Spec, step.Command.Redirects, x.pool
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &x.stderr
+	if x.terminal != nil {
+		if cmd.Stderr = x.terminal.slave; stdout == &x.stdout {
+			cmd.Stdout = x.terminal.slave
+		}
+	}
 	// A program names itself in its messages as it would from a shell.
 	cmd.Args[0] = step.Rule.Program
 	// These limits hold for the request as a whole, so they are kept here.
@@ -152,7 +166,9 @@ func (x *execution) start(p *process, step *Step, stdin io.Reader, stdout io.Wri
 		profiles.DropCache(&cmd.Spec)
 	}
 	if p.failed = cmd.Start(); p.failed == nil {
-		p.cmd = cmd
+		if p.cmd = cmd; x.terminal != nil {
+			x.terminal.startTyping()
+		}
 		if started := x.request.Started; started != nil {
 			x.request.Started = nil
 			started()

@@ -9,12 +9,15 @@ package guard
 import (
 	"cmp"
 	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/spawnguard/spawnguard/audit/journal"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/memo"
+	"github.com/spawnguard/spawnguard/internal/state"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -27,26 +30,36 @@ const (
 
 // A Guard decides and runs requests. It is safe for concurrent use.
 type Guard struct {
+	// engine is the caller's view of base.
 	*engine
-	client   string
-	registry registry
-	unheard  unheard
+	base   *engine
+	caller Caller
+	replay *ReplayWindow
 }
 
-// An engine is what the guards of all clients share.
+// An engine is a policy, made ready for deciding.
 type engine struct {
-	policy  *profiles.Policy
-	habits  profiles.Habits
-	options Options
+	*common
+	policy *profiles.Policy
+	habits profiles.Habits
 	// listed has a rule for each of the policy's commands that is not denied.
 	listed map[string]*rule
 	// writable are the places that some command can write.
 	writable   []string
 	defaultDir string
-	replay     *ReplayWindow
-	queue      *queue
-	journal    *journal.Journal
-	pool       *nsjail.Pool
+	// users are by name and groups, and registered rules by their stored form.
+	users      memo.Map[string, *engine]
+	registered memo.Map[string, *rule]
+}
+
+// common is what all callers share, and what outlasts a policy.
+type common struct {
+	options Options
+	queue   queue
+	memory  state.Memory
+	unheard unheard
+	journal *journal.Journal
+	pool    *nsjail.Pool
 }
 
 // Options adjust a [Guard]. The zero value suits most servers.
@@ -60,28 +73,46 @@ type Options struct {
 	// BackgroundTimeout, unless zero, replaces the policy's timeout for requests
 	// marked Background.
 	BackgroundTimeout time.Duration
+	// These are KeyFile, Collector and Log in [journal.Options].
+	JournalKey, JournalCollector string
+	JournalLog                   *log.Logger
 }
 
 // New returns a Guard for policy, which must not change afterwards. It keeps a
 // journal in the policy's AuditLogDir, unless that is empty.
 func New(policy *profiles.Policy, options Options) (*Guard, error) {
-	e, err := newEngine(policy, options)
+	g, err := newGuard(policy, options)
 	if err != nil {
 		return nil, err
 	}
 	if policy.AuditLogDir != "" {
-		e.journal, err = journal.Open(policy.AuditLogDir, journal.Options{MaxFiles: policy.MaxAuditFiles, MaxBytes: policy.MaxAuditBytes})
+		g.journal, err = journal.Open(policy.AuditLogDir, journal.Options{
+			MaxFiles: policy.MaxAuditFiles, MaxBytes: policy.MaxAuditBytes, KeyFile: options.JournalKey, Collector: options.JournalCollector, Log: options.JournalLog,
+		})
 		if err != nil {
 			return nil, err
 		}
 	}
 	if !options.NoPool {
-		e.pool = nsjail.NewPool()
+		g.pool = nsjail.NewPool()
 	}
-	return &Guard{engine: e}, nil
+	return g, nil
 }
 
-func newEngine(policy *profiles.Policy, options Options) (*engine, error) {
+// newGuard returns one with neither journal nor pool.
+func newGuard(policy *profiles.Policy, options Options) (*Guard, error) {
+	shared := &common{options: options, queue: newQueue(0), unheard: unheard{notices: map[string][]nsjail.Denial{}}}
+	g := &Guard{engine: &engine{common: shared}, caller: Caller{State: &shared.memory}}
+	if !options.NoReplay {
+		g.replay = cmp.Or(options.Replay, NewReplayWindow(replayCapacity, replayLifetime))
+	}
+	return g.WithPolicy(policy)
+}
+
+// WithPolicy returns a Guard for another policy, with g's journal, queue and all that
+// it remembers. The queue takes its new size. Requests to g go on under the old
+// policy, and one Close serves both.
+func (g *Guard) WithPolicy(policy *profiles.Policy) (*Guard, error) {
 	// Scope compares real paths, and a Policy built by hand may have others.
 	own := *policy
 	own.Roots = make([]string, len(policy.Roots))
@@ -95,10 +126,19 @@ func newEngine(policy *profiles.Policy, options Options) (*engine, error) {
 		}
 		own.Roots[i] = real
 	}
-	e := &engine{
-		policy: &own, habits: own.Habits(), options: options, listed: map[string]*rule{}, defaultDir: defaultDir(&own),
-		queue: newQueue(cmp.Or(policy.MaxConcurrent, defaultConcurrency)),
+	if g.journal != nil {
+		own.AuditLogDir, own.MaxAuditFiles, own.MaxAuditBytes = g.policy.AuditLogDir, g.policy.MaxAuditFiles, g.policy.MaxAuditBytes
 	}
+	e, err := newEngine(&own, g.common)
+	if err != nil {
+		return nil, err
+	}
+	g.queue.resize(cmp.Or(policy.MaxConcurrent, defaultConcurrency))
+	return &Guard{engine: e, base: e, caller: g.caller, replay: g.replay}, nil
+}
+
+func newEngine(policy *profiles.Policy, shared *common) (*engine, error) {
+	e := &engine{common: shared, policy: policy, habits: policy.Habits(), listed: map[string]*rule{}, defaultDir: defaultDir(policy)}
 	for _, name := range policy.CommandNames() {
 		command, _ := policy.Command(name)
 		r, err := newRule(command)
@@ -107,10 +147,8 @@ func newEngine(policy *profiles.Policy, options Options) (*engine, error) {
 		}
 		e.listed[name] = r
 	}
+	e.addFamilies()
 	e.writable = e.writablePlaces()
-	if !options.NoReplay {
-		e.replay = cmp.Or(options.Replay, NewReplayWindow(replayCapacity, replayLifetime))
-	}
 	return e, nil
 }
 
@@ -129,10 +167,6 @@ func defaultDir(policy *profiles.Policy) string {
 	}
 	return policy.Roots[0]
 }
-
-// ForClient returns a Guard with an empty registry of its own, which shares all
-// else with g. Its records in the journal carry name. It needs no Close.
-func (g *Guard) ForClient(name string) *Guard { return &Guard{engine: g.engine, client: name} }
 
 // Policy returns the policy, which must not be changed.
 func (g *Guard) Policy() *profiles.Policy { return g.policy }

@@ -14,6 +14,8 @@ import (
 // out of a question, so a longer one is refused.
 const maxQuestionBytes = 8 << 10
 
+const dryRunPromise = "\nThis is a dry run: no file will change."
+
 // question returns what the user must agree to, or "" if nothing.
 func question(request *Request, steps []Step) (string, error) {
 	if !slices.ContainsFunc(steps, func(s Step) bool { return s.Rule.Permission == profiles.Ask || len(s.Outside) > 0 }) {
@@ -48,7 +50,7 @@ func question(request *Request, steps []Step) (string, error) {
 		describeAccess(&text, step)
 	}
 	if request.DryRun {
-		text.WriteString("\nThis is a dry run: no file will change.")
+		text.WriteString(dryRunPromise)
 	}
 	if text.Len() > maxQuestionBytes {
 		return "", refuse(NotApproved, "", "this command needs the user's approval, and is too long to show (over %d KiB); shorten it", maxQuestionBytes>>10)
@@ -69,6 +71,9 @@ func describeAccess(text *strings.Builder, step Step) {
 		fmt.Fprintf(text, "\n%s can use the network.", program)
 	} else if hosts := step.Spec.AllowHosts; len(hosts) > 0 {
 		fmt.Fprintf(text, "\n%s can reach %s.", program, strings.Join(hosts, ", "))
+	}
+	for _, credential := range step.Spec.Credentials {
+		fmt.Fprintf(text, "\n%s can use the secret $%s with %s.", program, credential.Name, credential.Host)
 	}
 }
 

@@ -27,7 +27,7 @@ func (g *Guard) append(record journal.Record) (uint64, error) {
 	if g.journal == nil {
 		return 0, nil
 	}
-	record.Client = g.client
+	record.User, record.Client = g.caller.User, g.caller.Client
 	seq, err := g.journal.Append(record)
 	if err != nil {
 		return 0, fmt.Errorf("the journal in %s cannot be written, and nothing runs until it can: %w", g.journal.Dir(), err)
@@ -94,23 +94,24 @@ func notices(report *nsjail.Report) []nsjail.Denial {
 }
 
 // unheard keeps the notices of cancelled calls, whose results nobody may read,
-// for the next call's report.
+// for the report of that client's next call.
 type unheard struct {
 	mu      sync.Mutex
-	notices []nsjail.Denial
+	notices map[string][]nsjail.Denial
 }
 
-func (u *unheard) exchange(report *nsjail.Report, cancelled bool) {
+func (u *unheard) exchange(client string, report *nsjail.Report, cancelled bool) {
 	const most = 32
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if !cancelled {
-		report.Denials, u.notices = append(report.Denials, u.notices...), nil
+		report.Denials = append(report.Denials, u.notices[client]...)
+		delete(u.notices, client)
 		return
 	}
 	for _, d := range notices(report) {
-		if d.Hint = "in an earlier call, which was cancelled: " + d.Hint; len(u.notices) < most {
-			u.notices = append(u.notices, d)
+		if d.Hint = "in an earlier call, which was cancelled: " + d.Hint; len(u.notices[client]) < most {
+			u.notices[client] = append(u.notices[client], d)
 		}
 	}
 }

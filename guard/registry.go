@@ -2,14 +2,17 @@ package guard
 
 import (
 	"cmp"
-	"maps"
+	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"time"
 	"unicode"
+	"unicode/utf8"
 
+	"github.com/spawnguard/spawnguard/internal/state"
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
@@ -47,35 +50,88 @@ func (g *Guard) Register(r Registration) error {
 		return refuse(BadRequest, r.Name, "a registration needs a name and an executable")
 	case size > maxRegistrationBytes:
 		return refuse(BadRequest, r.Name, "a registration may take up to %d KiB", maxRegistrationBytes>>10)
+	case !utf8.ValidString(r.Name + r.Executable + r.CwdPattern):
+		return refuse(BadRequest, r.Name, "a registration must be in UTF-8")
 	case hasSpace(r.Executable):
 		return refuseSpace(r.Executable)
 	}
-	if _, err := profiles.Limits(r.Profile); err != nil {
-		return refuse(BadRequest, r.Profile, "%s", clip(err.Error()))
-	}
-	own, err := newConditions("tool "+clip(r.Name), nil, r.ArgsPatterns, r.CwdPattern)
+	stored, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	base, err := g.ruleForExecutable(r)
-	if err != nil {
+	if _, err := g.ruleOf(string(stored)); err != nil {
 		return err
 	}
-	return g.registry.put(r.Name, &rule{
-		command: base.command, executable: r.Executable, profile: r.Profile,
-		conditions: slices.Concat(base.conditions, []conditions{own}),
-	})
+	if _, err = g.caller.State.Put(g.registrations(), r.Name, string(stored)); errors.Is(err, state.ErrFull) {
+		return refuse(BadRequest, r.Name, "there are %d registrations already; reuse a name", maxRegistrations)
+	}
+	return err
 }
 
 // Unregister removes a registration, if there is one of that name.
-func (g *Guard) Unregister(name string) { g.registry.remove(name) }
+func (g *Guard) Unregister(name string) { _, _ = g.caller.State.Take(g.registrations(), name) }
+
+// UnregisterAll removes the caller's registrations.
+func (g *Guard) UnregisterAll() { _ = g.caller.State.Drop(g.registrations()) }
+
+func (g *Guard) registrations() state.Table {
+	table := state.Table{Key: "registrations:" + g.caller.Key, Capacity: maxRegistrations}
+	if g.caller.User != "" {
+		table.Lifetime = 30 * 24 * time.Hour // a shared server's client may never say that it has gone
+	}
+	return table
+}
+
+// registeredRule returns nil if the caller has no registration of that name.
+func (g *Guard) registeredRule(name string) (*rule, error) {
+	found, err := g.caller.State.Renew(g.registrations(), name)
+	if !found.Present {
+		return nil, err
+	}
+	return g.ruleOf(found.Value)
+}
+
+func (g *Guard) registeredPrograms() (programs []string, err error) {
+	entries, err := g.caller.State.List(g.registrations())
+	for _, entry := range entries {
+		if r, err := g.ruleOf(entry.Value); err == nil {
+			programs = append(programs, r.command.Program)
+		}
+	}
+	slices.Sort(programs)
+	return slices.Compact(programs), err
+}
+
+// ruleOf judges a stored registration by this policy, which may be a later one.
+func (e *engine) ruleOf(stored string) (*rule, error) {
+	return e.registered.Get(stored, func() (*rule, error) {
+		var r Registration
+		if err := json.Unmarshal([]byte(stored), &r); err != nil {
+			return nil, err
+		}
+		if _, err := profiles.Limits(r.Profile); err != nil {
+			return nil, refuse(BadRequest, r.Profile, "%s", clip(err.Error()))
+		}
+		own, err := newConditions("tool "+clip(r.Name), nil, r.ArgsPatterns, r.CwdPattern)
+		if err != nil {
+			return nil, err
+		}
+		base, err := e.ruleForExecutable(r)
+		if err != nil {
+			return nil, err
+		}
+		narrowed := *base
+		narrowed.executable, narrowed.registration = r.Executable, registration{own, r.Profile}
+		return &narrowed, nil
+	})
+}
 
 func (e *engine) ruleForExecutable(r Registration) (*rule, error) {
 	if e.habits.Registers {
 		return e.systemRule(r)
 	}
 	listed, err := e.policyRule(r.Executable)
-	if _, named := e.policy.Command(r.Executable); named {
+	if _, named := e.policy.Command(r.Executable); named || err == nil {
 		return listed, err
 	}
 	for _, name := range e.policy.CommandNames() {
@@ -125,47 +181,4 @@ func hasSpace(program string) bool {
 
 func refuseSpace(program string) *Refusal {
 	return refuse(BadProgramName, program, "%q contains white space; name only the program, and give its arguments as a list", clip(program))
-}
-
-// A registry holds one client's registrations. It starts empty.
-type registry struct {
-	mu    sync.RWMutex
-	rules map[string]*rule
-}
-
-func (r *registry) get(name string) *rule {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.rules[name]
-}
-
-func (r *registry) put(name string, registered *rule) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.rules[name] == nil && len(r.rules) >= maxRegistrations {
-		return refuse(BadRequest, name, "there are %d registrations already; reuse a name", maxRegistrations)
-	}
-	if r.rules == nil {
-		r.rules = map[string]*rule{}
-	}
-	r.rules[name] = registered
-	return nil
-}
-
-func (r *registry) remove(name string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.rules, name)
-}
-
-// programs returns the registered programs, sorted.
-func (r *registry) programs() []string {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	var programs []string
-	for registered := range maps.Values(r.rules) {
-		programs = append(programs, registered.command.Program)
-	}
-	slices.Sort(programs)
-	return slices.Compact(programs)
 }

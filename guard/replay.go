@@ -1,25 +1,18 @@
 package guard
 
 import (
-	"container/list"
-	"sync"
+	"strconv"
 	"time"
+
+	"github.com/spawnguard/spawnguard/internal/state"
 )
 
 // A ReplayWindow remembers the hashes of recent calls. When it is full, the one
 // seen longest ago is forgotten. It is safe for concurrent use.
 type ReplayWindow struct {
-	capacity int
-	lifetime time.Duration
-
-	mu      sync.Mutex
-	byAge   list.List // of *remembered, the oldest first
-	entries map[string]*list.Element
-}
-
-type remembered struct {
-	hash string
-	seen time.Time
+	store state.Store
+	// table has the time of each hash's last sighting, in nanoseconds.
+	table state.Table
 }
 
 // A Sighting is what a [ReplayWindow] knows about a hash.
@@ -34,48 +27,33 @@ type Sighting struct {
 // NewReplayWindow returns a window that holds up to capacity hashes, each for
 // lifetime after it was last recorded.
 func NewReplayWindow(capacity int, lifetime time.Duration) *ReplayWindow {
-	return &ReplayWindow{capacity: capacity, lifetime: lifetime, entries: map[string]*list.Element{}}
+	return &ReplayWindow{new(state.Memory), state.Table{Capacity: capacity, Lifetime: lifetime, Evicts: true}}
 }
 
 // Peek looks a hash up without recording it.
 func (w *ReplayWindow) Peek(hash string) Sighting {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.look(hash, time.Now())
+	sighting, _ := w.Look(hash, false)
+	return sighting
 }
 
 // Record looks a hash up and records it, in one step: of several concurrent
 // calls with the same hash, all but one are replays.
 func (w *ReplayWindow) Record(hash string) Sighting {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	now := time.Now()
-	sighting := w.look(hash, now)
-	if sighting.IsReplay {
-		w.forget(w.entries[hash])
-	}
-	w.entries[hash] = w.byAge.PushBack(&remembered{hash, now})
-	if len(w.entries) > w.capacity {
-		w.forget(w.byAge.Front())
-	}
-	sighting.WindowSize = len(w.entries)
+	sighting, _ := w.Look(hash, true)
 	return sighting
 }
 
-func (w *ReplayWindow) look(hash string, now time.Time) Sighting {
-	for oldest := w.byAge.Front(); oldest != nil; oldest = w.byAge.Front() {
-		if now.Sub(oldest.Value.(*remembered).seen) < w.lifetime {
-			break
-		}
-		w.forget(oldest)
+// Look is Peek or Record, for a window that replicas share. Only such a one can fail.
+func (w *ReplayWindow) Look(hash string, record bool) (sighting Sighting, err error) {
+	var found state.Found
+	if record && w.table.Capacity > 0 && w.table.Lifetime > 0 {
+		found, err = w.store.Put(w.table, hash, strconv.FormatInt(time.Now().UnixNano(), 10))
+	} else {
+		found, err = w.store.Get(w.table, hash)
 	}
-	sighting := Sighting{WindowSize: len(w.entries)}
-	if entry, held := w.entries[hash]; held {
-		sighting.IsReplay, sighting.LastSeen = true, entry.Value.(*remembered).seen
+	if sighting.WindowSize = found.Size; found.Present {
+		seen, _ := strconv.ParseInt(found.Value, 10, 64)
+		sighting.IsReplay, sighting.LastSeen = true, time.Unix(0, seen)
 	}
-	return sighting
-}
-
-func (w *ReplayWindow) forget(entry *list.Element) {
-	delete(w.entries, w.byAge.Remove(entry).(*remembered).hash)
+	return sighting, err
 }

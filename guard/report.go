@@ -36,28 +36,48 @@ func merge(earlier, last *nsjail.Report) *nsjail.Report {
 	return &merged
 }
 
-// explain adds notes on the limits that are kept here, not by the runner.
-func (x *execution) explain(decision *Decision, stopped error) {
+// remedy says how to raise a limit that is kept here, not by the runner.
+func (g *Guard) remedy(request *Request, decision *Decision, access denial.Access, limit func(nsjail.Limits) int64) string {
 	// The first step with the tightest limit is the one that set it.
+	step := decision.Stages[slices.IndexFunc(decision.Stages, func(s Step) bool { return limit(s.Spec.PreferredLimits) == limit(decision.Limits) })]
+	granted, _ := g.policy.Limits(step.Rule)
+	switch {
+	case access == denial.Time && request.Timeout == decision.Limits.Timeout && g.policy.MaxTimeout == 0:
+		return "ask for a longer timeout in the call"
+	case access == denial.Time && request.Background && (g.options.BackgroundTimeout == decision.Limits.Timeout || g.options.BackgroundTimeout == 0):
+		return "start the server with a longer --job-timeout"
+	case step.advise == nil, g.habits.Registers && step.Rule.Profile != "", limit(granted) != limit(decision.Limits) && g.policy.MaxTimeout == 0:
+		return "register it with a wider profile"
+	}
+	return step.advise(nsjail.Want{Access: access})
+}
+
+func timeoutOf(l nsjail.Limits) int64 { return int64(l.Timeout) }
+
+func (g *Guard) sayWhatWasLowered(request *Request, decision *Decision) {
+	if request.Lowered == nil {
+		return
+	}
+	if most := decision.Limits.Timeout; most > 0 && request.Timeout > most {
+		request.Lowered(fmt.Sprintf("the timeout was lowered to the limit, %d ms; for more, %s", most.Milliseconds(), g.remedy(request, decision, denial.Time, timeoutOf)))
+	}
+	if most := decision.Limits.Descriptors; most > 0 && request.Descriptors > most {
+		remedy := g.remedy(request, decision, denial.Descriptors, func(l nsjail.Limits) int64 { return int64(l.Descriptors) })
+		request.Lowered(fmt.Sprintf("the budget of open files was lowered to the limit, %d; for more, %s", most, remedy))
+	}
+}
+
+// explain adds notes on the limits that stopped a request.
+func (x *execution) explain(decision *Decision, stopped error) {
 	remedy := func(access denial.Access, limit func(nsjail.Limits) int64) string {
-		step := decision.Stages[slices.IndexFunc(decision.Stages, func(s Step) bool { return limit(s.Spec.PreferredLimits) == limit(decision.Limits) })]
-		granted, _ := x.policy.Limits(step.Rule)
-		switch {
-		case access == denial.Time && x.request.Timeout == decision.Limits.Timeout && x.policy.MaxTimeout == 0:
-			return "ask for a longer timeout in the call"
-		case access == denial.Time && x.request.Background && x.options.BackgroundTimeout == decision.Limits.Timeout:
-			return "start the server with a longer --job-timeout"
-		case step.advise == nil, x.habits.Registers && step.Rule.Profile != "", limit(granted) != limit(decision.Limits) && x.policy.MaxTimeout == 0:
-			return "register it with a wider profile"
-		}
-		return step.advise(nsjail.Want{Access: access})
+		return x.remedy(x.request, decision, access, limit)
 	}
 	note := func(target, hint string, args ...any) {
 		x.notes = append(x.notes, nsjail.Denial{Kind: nsjail.DeniedLimit, Target: target, Hint: fmt.Sprintf(hint, args...)})
 	}
 	switch {
 	case errors.Is(stopped, nsjail.ErrTimeout):
-		note("timeout", "the limit is %v; %s", decision.Limits.Timeout, remedy(denial.Time, func(l nsjail.Limits) int64 { return int64(l.Timeout) }))
+		note("timeout", "the limit is %v; %s", decision.Limits.Timeout, remedy(denial.Time, timeoutOf))
 	case errors.Is(stopped, nsjail.ErrStdoutLimit):
 		note("stdout", "the limit is %d bytes; print less, or %s", decision.Limits.StdoutBytes, remedy(denial.Output, func(l nsjail.Limits) int64 { return l.StdoutBytes }))
 	case errors.Is(stopped, nsjail.ErrStderrLimit):

@@ -47,6 +47,9 @@ type Request struct {
 	// DryRun keeps all writes from the real files, and reports them in
 	// [Result.Diff]. The network, if the policy grants one, is still real.
 	DryRun bool
+	// Terminal gives the commands a terminal for their streams. Stdin is typed on it,
+	// and Stdout gets all that it shows.
+	Terminal bool
 	// Background takes no turn among the policy's MaxConcurrent calls. The caller
 	// bounds the number of such requests.
 	Background bool
@@ -56,6 +59,9 @@ type Request struct {
 	Approve func(ctx context.Context, question string) error
 	// Started, unless nil, is called once, when the first command is running.
 	Started func()
+	// Lowered, unless nil, is told before that if Timeout or Descriptors are more than
+	// the policy allows, with the limit that holds instead.
+	Lowered func(message string)
 }
 
 // check refuses what no policy could allow.

@@ -108,15 +108,22 @@ type rule struct {
 	command profiles.Command
 	// executable is how a call must spell the program.
 	executable string
-	// conditions must all hold: the policy's, and then a registration's.
-	conditions []conditions
-	// profile, unless empty, is a registration's, and tightens the command's.
+	conditions conditions
+	// family, unless nil, has the program's rules by subcommand, one of which decides.
+	family *branch
+	registration
+}
+
+// A registration is what a [Registration] adds to the policy's rule. It may be zero.
+type registration struct {
+	narrowing conditions
+	// profile tightens the command's.
 	profile string
 }
 
 func newRule(command profiles.Command) (*rule, error) {
 	c, err := newConditions(clip(command.Name), command.AllowedArgs, command.ArgsPatterns, command.CwdPattern)
-	return &rule{command: command, executable: command.Name, conditions: []conditions{c}}, err
+	return &rule{command: command, executable: command.Name, conditions: c}, err
 }
 
 // policyRule finds the policy's command called name.
@@ -127,7 +134,7 @@ func (e *engine) policyRule(name string) (*rule, error) {
 	command, found := e.policy.Command(name)
 	switch {
 	case found && command.Permission == profiles.Deny:
-		return nil, refuse(NotAllowed, name, `Command not allowed: %s. It is denied by deniedCommands or its permission in %s`, clip(name), e.policy.Origin)
+		return nil, e.refuseDenied(name)
 	case found && !e.patternMeansPath(name):
 		return nil, refuse(NotAllowed, name, "Command not allowed: %s. A pattern allows a path only if the path has no .., and the pattern has a / or takes any directory; to allow it, %s", clip(name), e.policy.HowToAllow())
 	case found:
@@ -139,7 +146,24 @@ func (e *engine) policyRule(name string) (*rule, error) {
 	for _, pattern := range e.policy.CommandPatterns {
 		allowed = append(allowed, "names matching "+pattern.String())
 	}
-	return nil, refuse(NotAllowed, name, "Command not allowed: %s. Allowed commands: %s. To allow it, %s", clip(name), strings.Join(allowed, ", "), e.policy.HowToAllow())
+	return nil, e.refuseUnlisted(name, allowed)
+}
+
+func (e *engine) refuseDenied(name string) *Refusal {
+	return refuse(NotAllowed, name, "Command not allowed: %s. It is denied by deniedCommands or its permission in %s", clip(name), e.policy.Origin)
+}
+
+func (e *engine) refuseUnlisted(name string, allowed []string) *Refusal {
+	return refuse(NotAllowed, name, "Command not allowed: %s. Allowed commands: %s. To allow it, %s", clip(name), someOf(allowed), e.policy.HowToAllow())
+}
+
+// someOf lists as many names as a message has room for.
+func someOf(names []string) string {
+	const most = 100
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
 }
 
 // patternMeansPath keeps a wildcard from leading to any program at all, as ls.*
@@ -155,14 +179,14 @@ func (e *engine) patternMeansPath(name string) bool {
 
 // namedRule finds a registration, or else a command of the policy.
 func (g *Guard) namedRule(name string) (*rule, error) {
-	if registered := g.registry.get(name); registered != nil {
-		return registered, nil
+	if registered, err := g.registeredRule(name); registered != nil || err != nil {
+		return registered, err
 	}
-	if _, found := g.policy.Command(name); found {
+	if _, found := g.policy.Command(name); found || g.listed[name] != nil {
 		return g.policyRule(name)
 	}
 	if names := g.policy.CommandNames(); len(names) > 0 {
-		return nil, refuse(NotAllowed, name, "tool %q is not registered; register it, or use one of the policy's commands as the name: %s", clip(name), strings.Join(names, ", "))
+		return nil, refuse(NotAllowed, name, "tool %q is not registered; register it, or use one of the policy's commands as the name: %s", clip(name), someOf(names))
 	}
 	return nil, refuse(NotAllowed, name, "tool %q is not registered; register it first", clip(name))
 }

@@ -47,63 +47,63 @@ func (g *Guard) Run(ctx context.Context, request Request) (*Result, error) {
 		return nil, g.recordRefusal(&request, about, err)
 	}
 	result := &Result{Limits: decision.Limits}
-	if err := g.admit(ctx, &request, decision, result); err != nil {
+	leave, err := g.admit(ctx, &request, decision)
+	if err == nil {
+		defer leave()
+		err = g.enterInWindow(&request, decision, result)
+	}
+	if err != nil {
 		return nil, g.recordRefusal(&request, request.Commands, err)
 	}
-	if !request.Background {
-		defer g.queue.leave()
-	}
-	if request.DryRun {
-		err = g.executeDry(ctx, &request, decision, result)
-	} else {
-		err = g.execute(ctx, &request, decision, result, "")
-	}
-	if result.Report == nil {
+	g.sayWhatWasLowered(&request, decision)
+	if err = g.carryOut(ctx, &request, decision, result); result.Report == nil {
 		return nil, err
 	}
-	g.unheard.exchange(result.Report, errors.Is(err, context.Canceled))
+	g.unheard.exchange(g.caller.Key, result.Report, errors.Is(err, context.Canceled))
 	return result, err
 }
 
-// admit gets an allowed request its approval and its turn, and then enters it in
-// the replay window: a call that never ran can be repeated.
-func (g *Guard) admit(ctx context.Context, request *Request, decision *Decision, result *Result) error {
-	if len(request.Commands) == 1 {
-		command := request.Commands[0]
-		result.CanonicalHash = CanonicalHash(command.Program, command.words(), request.Dir, request.Env)
-		result.Tier = decision.Stages[0].Tier
+func (g *Guard) carryOut(ctx context.Context, request *Request, decision *Decision, result *Result) error {
+	if request.DryRun {
+		return g.executeDry(ctx, request, decision, result)
 	}
+	return g.execute(ctx, request, decision, result, "")
+}
+
+// admit gets an allowed request its approval and its turn.
+func (g *Guard) admit(ctx context.Context, request *Request, decision *Decision) (leave func(), err error) {
 	if decision.Question != "" {
 		if request.Approve == nil {
-			return refuse(NotApproved, "", `this command needs the user's approval, and there is no way to ask; set its permission to "allow" in the policy`)
+			return nil, refuse(NotApproved, "", `this command needs the user's approval, and there is no way to ask; set its permission to "allow" in the policy`)
 		}
 		if err := request.Approve(ctx, decision.Question); err != nil {
-			return err
+			return nil, err
 		}
 		decision.waited = true
 	}
-	if !request.Background {
-		waited, err := g.queue.enter(ctx)
-		if err != nil {
-			return err
-		}
-		decision.waited = decision.waited || waited
+	if err := g.countCall(); err != nil || request.Background {
+		return func() {}, err
 	}
-	if g.replay == nil || result.CanonicalHash == "" {
+	leave, waited, err := g.takeTurn(ctx)
+	decision.waited = decision.waited || waited
+	return leave, err
+}
+
+// enterInWindow comes last, so that a call that never ran can be repeated.
+func (g *Guard) enterInWindow(request *Request, decision *Decision, result *Result) error {
+	if len(request.Commands) > 1 {
 		return nil
 	}
-	if request.DryRun {
-		result.IsReplay = g.replay.Peek(result.CanonicalHash).IsReplay
-	} else {
-		result.IsReplay = g.replay.Record(result.CanonicalHash).IsReplay
+	command := request.Commands[0]
+	result.CanonicalHash, result.Tier = CanonicalHash(command.Program, command.words(), request.Dir, request.Env), decision.Stages[0].Tier
+	if g.replay == nil {
+		return nil
 	}
-	if result.IsReplay && request.BlockOnReplay {
-		if !request.Background {
-			g.queue.leave()
-		}
+	sighting, err := g.replay.Look(result.CanonicalHash, !request.DryRun)
+	if result.IsReplay = sighting.IsReplay; result.IsReplay && request.BlockOnReplay {
 		return refuse(Replayed, result.CanonicalHash, "the same call was made recently, and this one blocks on replay; call without that to repeat it")
 	}
-	return nil
+	return err
 }
 
 // Output is a [Result] with what the commands wrote, up to their limits.

@@ -129,3 +129,21 @@ func TestTheQueueIsBounded(t *testing.T) {
 		}
 	})
 }
+
+func TestAFreePlaceGoesToWhoHasFewest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		places, entered := newQueue(2).places, make(chan string, 10)
+		for _, user := range []string{"greedy", "greedy", "greedy", "greedy", "other"} {
+			go func() {
+				if _, err := (queue{places, user, 0}).enter(t.Context()); err == nil {
+					entered <- user
+				}
+			}()
+			synctest.Wait()
+		}
+		queue{places, "greedy", 0}.leave()
+		if got := <-entered + " " + <-entered + " " + <-entered; got != "greedy greedy other" {
+			t.Error(got)
+		}
+	})
+}

@@ -39,16 +39,16 @@ func (g *Guard) Scan(ctx context.Context, scan ScanRequest) ([]byte, error) {
 	request := Request{Tool: scan.Tool, Stdout: &stdout, Stderr: &stderr}
 	step, err := g.scanStep(scan)
 	request.Commands = []Command{step.Command}
-	waited := false
+	decision := &Decision{Stages: []Step{step}, Limits: step.Spec.PreferredLimits}
+	var leave func()
 	if err == nil {
-		waited, err = g.queue.enter(ctx)
+		leave, err = g.admit(ctx, &request, decision)
 	}
 	if err != nil {
 		return nil, g.recordRefusal(&request, request.Commands, err)
 	}
-	defer g.queue.leave()
+	defer leave()
 
-	decision := &Decision{Stages: []Step{step}, Limits: step.Spec.PreferredLimits, waited: waited}
 	result := &Result{Limits: decision.Limits}
 	switch err := g.execute(ctx, &request, decision, result, ""); {
 	case errors.Is(err, nsjail.ErrTimeout), isOverflow(err):

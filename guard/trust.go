@@ -2,8 +2,9 @@ package guard
 
 import (
 	"cmp"
-	"slices"
+	"errors"
 
+	"github.com/spawnguard/spawnguard/internal/state"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -48,11 +49,11 @@ func (g *Guard) Trust(name string) Trust {
 	return trust
 }
 
-func (e *engine) tier(r *rule) Tier {
+func (g *Guard) tier(r *rule) Tier {
 	switch {
-	case !slices.ContainsFunc(r.conditions, func(c conditions) bool { return c.restrictsArgs() }):
+	case !r.conditions.restrictsArgs() && !r.narrowing.restrictsArgs():
 		return Medium
-	case e.replay == nil:
+	case g.replay == nil:
 		return High
 	}
 	return Critical
@@ -63,7 +64,9 @@ func (e *engine) tier(r *rule) Tier {
 // policy's defaults.
 func (g *Guard) Limits(name string) (profile string, limits nsjail.Limits, err error) {
 	r, err := g.namedRule(name)
-	if err != nil {
+	if errors.Is(err, state.ErrDown) {
+		return "", limits, err
+	} else if err != nil {
 		r = &rule{}
 	}
 	if limits, err = g.policy.Limits(r.command); err != nil {

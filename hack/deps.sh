@@ -40,6 +40,7 @@ test_packages=(
 	qemu-system-x86:qemu-system-x86_64
 	rbenv:rbenv
 	sqlite3:sqlite3
+	redis-server:redis-server
 	systemd:/usr/bin/busctl
 	tmux:tmux
 	util-linux:setpriv

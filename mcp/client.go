@@ -3,15 +3,26 @@ package mcp
 import (
 	"context"
 	"sync"
-
-	"github.com/spawnguard/spawnguard/guard"
+	"sync/atomic"
+	"time"
 )
 
-// A client owns registrations, jobs and open questions, which no other sees.
+// A client is what one replica knows of a program that calls it. Its registrations
+// and questions are in the store under its key, where no other client sees them.
 type client struct {
-	server    *Server
-	guard     *guard.Guard
-	questions openQuestions
+	*replica
+	key string
+	// user is empty on stdio. The journal has it, and the label.
+	user, label string
+	// owner has the client's jobs: a user with a name, or else the client itself.
+	owner     string
+	handshake atomic.Pointer[handshake]
+	requests  openRequests
+	// asked has the channel that awaits the answer to each question, by its id.
+	asked sync.Map
+	// lastUsed is guarded by the replica's lock.
+	lastUsed time.Time
+
 	// ctx ends with the client, and with it all that the client has running.
 	ctx context.Context
 	end context.CancelFunc
@@ -21,8 +32,18 @@ type client struct {
 	running sync.WaitGroup
 }
 
-func (s *Server) newClient(name string) *client {
-	c := &client{server: s, guard: s.guard.ForClient(name)}
+// A handshake is what initialize has settled.
+type handshake struct {
+	Version string `json:"version"`
+	CanAsk  bool   `json:"canAsk"`
+}
+
+func (r *replica) newClient(key, label string, who *identity) *client {
+	c := &client{replica: r, key: key, user: who.user, label: label, owner: key}
+	if who.label == "" && who.user != "" {
+		c.owner = userKey(who.user)
+	}
+	c.handshake.Store(&handshake{})
 	c.ctx, c.end = context.WithCancel(context.Background())
 	return c
 }
@@ -58,18 +79,4 @@ func (c *client) close() {
 	c.end()
 	c.mu.Unlock()
 	c.running.Wait()
-	c.server.jobs.forget(c)
-}
-
-// An origin is where a message came from.
-type origin struct {
-	client *client
-	// connection, unless nil, is the only context that may cancel the call.
-	connection context.Context
-}
-
-type originKey struct{}
-
-func withOrigin(ctx context.Context, from origin) context.Context {
-	return context.WithValue(ctx, originKey{}, from)
 }

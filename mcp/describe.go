@@ -18,27 +18,41 @@ const (
 )
 
 // describeCommands tells a model what it may run.
-func (s *Server) describeCommands(readOnly bool) string {
-	var entries []string
-	for _, name := range s.policy.CommandNames() {
-		if command, _ := s.policy.Command(name); !readOnly || command.Effect == profiles.Read {
-			entries = append(entries, s.describeCommand(command))
+func (b *toolbox) describeCommands(readOnly bool) string {
+	var entries, names []string
+	for _, name := range b.policy.CommandNames() {
+		if command, _ := b.policy.Command(name); !readOnly || command.Effect == profiles.Read {
+			entries, names = append(entries, b.describeCommand(command)), append(names, name)
 		}
 	}
-	for _, pattern := range s.policy.CommandPatterns {
+	for _, pattern := range b.policy.CommandPatterns {
 		if !readOnly {
-			entries = append(entries, "names matching "+pattern.String())
+			entries, names = append(entries, "names matching "+pattern.String()), append(names, "names matching "+pattern.String())
 		}
 	}
 	if len(entries) == 0 {
-		return "Allowed commands: none; to allow one, the operator must " + s.policy.HowToAllow() + "."
+		return "Allowed commands: none; to allow one, the operator must " + b.policy.HowToAllow() + "."
 	}
-	return "Allowed commands: " + strings.Join(entries, ", ") + "."
+	if detailed := strings.Join(entries, ", "); len(detailed) <= b.room {
+		return "Allowed commands: " + detailed + "."
+	}
+	return "Allowed commands: " + b.someOf(names) + ". A refusal gives a command's rules."
 }
 
-func (s *Server) describeCommand(command profiles.Command) string {
+// someOf lists as many items as there is room for.
+func (b *toolbox) someOf(items []string) string {
+	room := b.room
+	for i, item := range items {
+		if room -= len(item) + len(", "); room < 0 {
+			return strings.Join(append(items[:i:i], fmt.Sprintf("%d more", len(items)-i)), ", ")
+		}
+	}
+	return strings.Join(items, ", ")
+}
+
+func (b *toolbox) describeCommand(command profiles.Command) string {
 	var notes []string
-	if !s.policy.Habits().OnlyWrites {
+	if !b.policy.Habits().OnlyWrites {
 		notes = append(notes, map[profiles.Effect]string{profiles.Read: "read-only", profiles.Write: "may write"}[command.Effect])
 	}
 	if command.Permission == profiles.Ask {
@@ -55,7 +69,7 @@ func (s *Server) describeCommand(command profiles.Command) string {
 	if command.CwdPattern != "" {
 		notes = append(notes, "only in "+command.CwdPattern)
 	}
-	if network := describeNetwork(command.Grants); network != "" {
+	if network := b.describeNetwork(command.Grants); network != "" {
 		notes = append(notes, network)
 	}
 	if len(notes) == 0 {
@@ -64,24 +78,28 @@ func (s *Server) describeCommand(command profiles.Command) string {
 	return fmt.Sprintf("%s (%s)", command.Name, strings.Join(notes, "; "))
 }
 
-func describeNetwork(grants profiles.Grant) string {
+func (b *toolbox) describeNetwork(grants profiles.Grant) string {
+	hosts := slices.Clone(grants.AllowedHosts)
+	for _, credential := range grants.Credentials {
+		_, host, _ := strings.Cut(credential, "=")
+		hosts = append(hosts, host)
+	}
 	switch {
 	case grants.Net == profiles.HostNetwork:
 		return "the network is open"
-	case len(grants.AllowedHosts) > 0:
-		return "the network reaches only " + strings.Join(grants.AllowedHosts, " ")
+	case len(hosts) > 0:
+		return "the network reaches only " + strings.ReplaceAll(b.someOf(hosts), ",", "")
 	}
 	return ""
 }
 
 // describeSandbox tells a model what commands can see and reach.
-func (s *Server) describeSandbox() string {
-	roots := "There are no roots, so commands see none of the user's files; the operator must choose a directory and " + s.policy.HowToAddRoot() + "."
-	common := s.policy.Grant(profiles.Command{})
-	if paths := slices.Concat(s.policy.Roots, common.ReadOnly, common.Writable); len(paths) > 0 {
-		roots = "Commands run in a sandbox that shows, of the user's files, only " + strings.Join(paths, ", ") + "."
+func (b *toolbox) describeSandbox() string {
+	roots := "There are no roots, so commands see none of the user's files; the operator must choose a directory and " + b.policy.HowToAddRoot() + "."
+	if paths := slices.Concat(b.policy.Roots, b.common.ReadOnly, b.common.Writable); len(paths) > 0 {
+		roots = "Commands run in a sandbox that shows, of the user's files, only " + b.someOf(paths) + "."
 	}
-	if network := describeNetwork(common); network != "" {
+	if network := b.describeNetwork(b.common); network != "" {
 		return roots + " For them " + network + "."
 	}
 	return roots + " They have no network unless stated."

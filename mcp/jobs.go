@@ -2,48 +2,70 @@ package mcp
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	wire "github.com/mark3labs/mcp-go/mcp"
+
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/nsjail"
 )
 
-const (
-	// A client's jobs, and all clients' together, are bounded twice: those that
-	// run, and those that are kept with their output.
-	maxClientRunning, maxServerRunning = 8, 64
-	maxClientJobs, maxServerJobs       = 32, 128
-	// jobOutputBytes is how much of the end of each stream a job keeps.
-	jobOutputBytes = 1 << 20
-)
-
-// A job is a command that outlives the call that started it.
+// A job is a request whose output outlives the call that started it.
 type job struct {
-	id      string
-	owner   *client
-	command guard.Command
-	began   time.Time
-	stop    context.CancelFunc
-	stdin   *os.File
+	id       string
+	starter  *client
+	guard    *guard.Guard
+	commands []guard.Command
+	began    time.Time
+	// background jobs count against their quota, and take input through stdin.
+	background, dryRun bool
+	stop               context.CancelFunc
+	stdin              *os.File
 	// writing keeps one call's input in one piece, under its own deadline.
-	writing sync.Mutex
+	writing chan struct{}
 
 	mu             sync.Mutex
 	stdout, stderr jobStream
 	// changed is closed, and replaced, when there is new output.
 	changed chan struct{}
+	// isTask says that the client knows it as a task. Its result is then answer, or
+	// else that of run with notes.
+	isTask bool
+	answer *wire.CallToolResult
+	notes  []string
 
-	// done is closed when result and stopped are set.
+	// done is closed when the rest is set.
 	done    chan struct{}
+	ended   time.Time
 	result  *guard.Result
 	stopped error
+}
+
+// newJob keeps so many bytes of the end of each stream.
+func (c *call) newJob(request *guard.Request, kept int) *job {
+	j := &job{
+		id: shortID(), starter: c.client, guard: c.guard, commands: request.Commands, began: time.Now(), background: request.Background, dryRun: request.DryRun,
+		stop: func() {}, stdout: jobStream{most: kept}, stderr: jobStream{most: kept}, writing: make(chan struct{}, 1), changed: make(chan struct{}), done: make(chan struct{}),
+	}
+	request.Stdout, request.Stderr = jobWriter{j, &j.stdout}, jobWriter{j, &j.stderr}
+	return j
+}
+
+func (j *job) run(ctx context.Context, request guard.Request) {
+	if j.result, j.stopped = j.guard.Run(ctx, request); j.result != nil {
+		boundReport(j.result.Report)
+	}
+}
+
+func (j *job) finish() {
+	j.ended = time.Now()
+	close(j.done)
 }
 
 func (j *job) running() bool {
@@ -55,84 +77,25 @@ func (j *job) running() bool {
 	}
 }
 
-// A jobStream is the end of a stream, with the offset at which it starts.
-type jobStream struct {
-	kept  []byte
-	start int64
-}
-
-func (s *jobStream) end() int64 { return s.start + int64(len(s.kept)) }
-
-func (s *jobStream) add(p []byte) {
-	s.kept = append(s.kept, p...)
-	// Dropping a quarter at a time keeps the copying linear.
-	if extra := len(s.kept) - jobOutputBytes; extra > jobOutputBytes/4 {
-		s.kept, s.start = append(s.kept[:0], s.kept[extra:]...), s.start+int64(extra)
-	}
-}
-
-// read returns whole characters from offset on, the offset after them, and the
-// number of bytes passed over because they are no longer kept.
-func (s *jobStream) read(offset int64, ended bool) (text string, next, skipped int64) {
-	offset = min(offset, s.end())
-	rest := s.kept[max(offset-s.start, 0):]
-	if offset < s.start {
-		rest = fromCharacterStart(rest)
-	}
-	start := s.end() - int64(len(rest))
-	if len(rest) > maxTextBytes || !ended {
-		rest = wholeCharacters(rest[:min(len(rest), maxTextBytes)])
-	}
-	return string(rest), start + int64(len(rest)), start - offset
-}
-
-type jobWriter struct {
-	job    *job
-	stream *jobStream
-}
-
-func (w jobWriter) Write(p []byte) (int, error) {
-	w.job.mu.Lock()
-	defer w.job.mu.Unlock()
-	w.stream.add(p)
-	close(w.job.changed)
-	w.job.changed = make(chan struct{})
-	return len(p), nil
-}
-
-// startJob returns once the request's command runs, or with why it does not.
-func (c *call) startJob(request guard.Request) (*job, error) {
-	input, stdin, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
+// detach returns once the request's command runs, or with why it does not.
+func (c *call) detach(j *job, request guard.Request) error {
 	ctx, stop := context.WithCancel(c.client.ctx)
-	j := &job{
-		id: strings.ToLower(rand.Text()[:10]), owner: c.client, command: request.Commands[0], began: time.Now(),
-		stop: stop, stdin: stdin, changed: make(chan struct{}), done: make(chan struct{}),
-	}
-	release := func() {
-		stop()
-		_, _ = input.Close(), stdin.Close()
-	}
-	if err = c.server.jobs.add(j); err == nil && !c.enter() {
-		err = errors.New("the session has ended")
-	}
+	j.stop = stop
+	release, err := c.admitJob(j, &request)
 	if err != nil {
-		release()
-		c.server.jobs.remove(j)
-		return nil, c.refuse(j.command, err)
+		stop()
+		return c.refuse(j.commands[0], err)
 	}
 	started := make(chan struct{})
-	request.Background, request.Started = true, func() { close(started) }
-	request.Stdin, request.Stdout, request.Stderr = input, jobWriter{j, &j.stdout}, jobWriter{j, &j.stderr}
+	request.Started = func() { close(started) }
 	go func() {
 		defer c.leave()
-		if j.result, j.stopped = c.guard.Run(ctx, request); j.result != nil {
-			boundReport(j.result.Report)
-		}
+		defer context.AfterFunc(c.who.valid, stop)()
+		j.run(ctx, request)
+		stop()
 		release()
-		close(j.done)
+		j.finish()
+		c.trimJobs(c.owner)
 	}()
 	// A call that is cancelled never learns the id, so its job must not stay.
 	defer context.AfterFunc(c.ctx, stop)()
@@ -140,19 +103,17 @@ func (c *call) startJob(request guard.Request) (*job, error) {
 	case <-started:
 	case <-j.done:
 		if j.result == nil {
-			c.server.jobs.remove(j)
-			return nil, j.stopped
+			c.forgetJobs(c.jobs.remove(func(other *job) bool { return other == j }))
+			return j.stopped
 		}
 	}
-	return j, nil
+	return nil
 }
 
-// write gives a job input, waiting at most patience for it to be read.
-func (j *job) write(text string, patience time.Duration) (int, error) {
-	j.writing.Lock()
-	defer j.writing.Unlock()
-	_ = j.stdin.SetWriteDeadline(time.Now().Add(patience)) // a closed pipe fails the write too
-	written, err := io.WriteString(j.stdin, text)
+// write gives a job input, waiting a while for it to be read.
+func (j *job) write(text []byte) (int, error) {
+	_ = j.stdin.SetWriteDeadline(time.Now().Add(jobWritePatience)) // a closed pipe fails the write too
+	written, err := j.stdin.Write(text)
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return written, fmt.Errorf("job %s is not reading its input: it took the first %d of %d bytes; send the rest later", j.id, written, len(text))
@@ -162,59 +123,70 @@ func (j *job) write(text string, patience time.Duration) (int, error) {
 	return written, nil
 }
 
-// A jobTable has the jobs of all clients, the oldest first.
-type jobTable struct {
-	mu   sync.Mutex
-	jobs []*job
+// openInput gives a background job a pipe, with the request's own input at its start.
+func (j *job) openInput(request *guard.Request) (closeInput func(), err error) {
+	input, stdin, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	if j.stdin = stdin; request.Stdin != nil {
+		j.writing <- struct{}{}
+		go func(first io.Reader) {
+			defer func() { <-j.writing }()
+			_, _ = io.Copy(stdin, first) // the command need not read it all
+		}(request.Stdin)
+	}
+	request.Stdin = input
+	return func() { _, _ = input.Close(), stdin.Close() }, nil
 }
 
-// add makes room, if need be, by forgetting the oldest job that has ended.
-func (t *jobTable) add(j *job) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	var own, ownRunning, running int
-	for _, other := range t.jobs {
-		if other.owner == j.owner {
-			own++
-		}
-		if other.running() {
-			if running++; other.owner == j.owner {
-				ownRunning++
-			}
-		}
+type jobID struct {
+	ID string `json:"id"`
+}
+
+// The states of a job.
+const (
+	running, exited, stopped = "running", "exited", "stopped"
+	timedOut, failed, lost   = "timed-out", "failed", "lost"
+)
+
+// jobState is what every job tool says of a job.
+type jobState struct {
+	jobID
+	Command    string         `json:"command"`
+	State      string         `json:"state"`
+	ExitCode   *int           `json:"exitCode,omitempty"`
+	Error      string         `json:"error,omitempty"`
+	DurationMs float64        `json:"durationMs"`
+	Sandbox    *nsjail.Report `json:"sandbox,omitempty"`
+}
+
+func (j *job) commandLine() string {
+	var words []string
+	for _, command := range j.commands {
+		words = append(append(words, string(command.Join), command.Program), command.Args...)
+	}
+	return clip(strings.TrimSpace(strings.Join(words, " ")))
+}
+
+func (j *job) state() jobState {
+	state := jobState{jobID: jobID{j.id}, Command: j.commandLine(), State: running}
+	if j.running() {
+		state.DurationMs = milliseconds(time.Since(j.began))
+		return state
+	}
+	if j.result != nil {
+		state.ExitCode, state.DurationMs, state.Sandbox = new(status(j.result.Report)), milliseconds(j.result.Duration), j.result.Report
 	}
 	switch {
-	case ownRunning >= maxClientRunning:
-		return fmt.Errorf("%d jobs are running already; stop one, or wait for one to end", maxClientRunning)
-	case running >= maxServerRunning:
-		return fmt.Errorf("the server is running %d jobs already; try again later", maxServerRunning)
-	case own >= maxClientJobs || len(t.jobs) >= maxServerJobs:
-		oldest := slices.IndexFunc(t.jobs, func(other *job) bool { return !other.running() && (own < maxClientJobs || other.owner == j.owner) })
-		t.jobs = slices.Delete(t.jobs, oldest, oldest+1)
+	case j.stopped == nil:
+		state.State = exited
+	case errors.Is(j.stopped, context.Canceled):
+		state.State = stopped
+	case errors.Is(j.stopped, nsjail.ErrTimeout):
+		state.State = timedOut
+	default:
+		state.State, state.Error = failed, errorText(j.stopped)
 	}
-	t.jobs = append(t.jobs, j)
-	return nil
-}
-
-func (t *jobTable) remove(j *job) { t.removeIf(func(other *job) bool { return other == j }) }
-
-func (t *jobTable) forget(owner *client) { t.removeIf(func(j *job) bool { return j.owner == owner }) }
-
-func (t *jobTable) removeIf(gone func(*job) bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.jobs = slices.DeleteFunc(t.jobs, gone)
-}
-
-func (t *jobTable) where(wanted func(*job) bool) []*job {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(t.jobs), func(j *job) bool { return !wanted(j) })
-}
-
-func (t *jobTable) find(owner *client, id string) (*job, error) {
-	if found := t.where(func(j *job) bool { return j.owner == owner && j.id == id }); len(found) > 0 {
-		return found[0], nil
-	}
-	return nil, fmt.Errorf("there is no job %q; job_list shows those that are kept", clip(id))
+	return state
 }

@@ -5,6 +5,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
+
+	wire "github.com/mark3labs/mcp-go/mcp"
 )
 
 // maxRequestBytes bounds one message from a client.
@@ -66,4 +69,10 @@ func (o *outline) write(text []byte) {
 type envelope struct {
 	ID     json.RawMessage `json:"id"`
 	Method string          `json:"method"`
+	Result json.RawMessage `json:"result"`
+	Error  json.RawMessage `json:"error"`
+}
+
+func tooLarge(id json.RawMessage) reply {
+	return errorReply(id, wire.INVALID_REQUEST, fmt.Sprintf("the request is larger than %d MiB; pass large input as a file", maxRequestBytes>>20))
 }

@@ -55,7 +55,7 @@ func (m *metrics) end(tool string, began time.Time, result *wire.CallToolResult,
 }
 
 // write gives the figures of this moment, in Prometheus's text format.
-func (m *metrics) write(w io.Writer, sessions, runningJobs int) error {
+func (m *metrics) write(w io.Writer, sessions, runningJobs int, stateUp bool) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.calls, m.durations)
 	gauge := func(name, help string, value float64) {
@@ -66,6 +66,7 @@ func (m *metrics) write(w io.Writer, sessions, runningJobs int) error {
 	gauge("go_gc_heap_live_bytes", "Heap memory in use after the last collection.", float64(live[0].Value.Uint64()))
 	gauge("go_goroutines", "Goroutines.", float64(runtime.NumGoroutine()))
 	gauge("spawnguard_sessions", "Open sessions.", float64(sessions))
+	gauge("spawnguard_state_up", "Whether the shared state can be reached.", map[bool]float64{true: 1}[stateUp])
 	gauge("spawnguard_jobs_running", "Jobs that are running.", float64(runningJobs))
 	gauge("spawnguard_calls_active", "Tool calls that are running or waiting.", float64(m.active.Load()))
 	families, err := registry.Gather()

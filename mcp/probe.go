@@ -20,7 +20,7 @@ func (s *Server) startProbe() (wait func()) {
 
 // probeSandbox learns what this host enforces, and warns if it has no namespaces.
 func (s *Server) probeSandbox() (*nsjail.Report, error) {
-	report, err := runTrial(s.policy)
+	report, err := runTrial(s.current.Load().guard.Policy())
 	if err != nil {
 		s.warn("a trial sandbox failed, and calls may too: " + err.Error() + "; see spawnguard doctor")
 		return nil, err
@@ -35,8 +35,7 @@ func (s *Server) probeSandbox() (*nsjail.Report, error) {
 // runTrial runs true as the policy's commands would run, since what a host lacks
 // depends on what they may do.
 func runTrial(policy *profiles.Policy) (*nsjail.Report, error) {
-	// It is not looked up on the policy's path, where a command could have put one.
-	path, err := (&profiles.Policy{ProgramDirectories: []string{"/usr/bin", "/bin", "/run/current-system/sw/bin"}}).LookPath(profiles.Command{Program: "true"})
+	path, err := profiles.SystemProgram("true")
 	if err != nil {
 		return nil, err
 	}

@@ -18,18 +18,16 @@ import (
 
 // jsonResult shows value as structuredContent, and as indented JSON text.
 func jsonResult[Value any](value Value) (*wire.CallToolResult, error) {
-	var compact, text bytes.Buffer
+	var compact bytes.Buffer
 	encoder := json.NewEncoder(&compact)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return nil, err
 	}
 	structured := bytes.TrimSpace(compact.Bytes())
-	if err := json.Indent(&text, structured, "", "  "); err != nil {
-		return nil, err
-	}
-	result := &wire.CallToolResult{Content: textItems(text.String()), RawStructuredContent: structured}
-	if text.Len()*worstCost > maxReplyBytes-envelopeBytes {
+	text := indented(structured)
+	result := &wire.CallToolResult{Content: textItems(text), RawStructuredContent: structured}
+	if len(text)*worstCost > maxReplyBytes-envelopeBytes {
 		if encoded, err := json.Marshal(result); err != nil || len(encoded) > maxReplyBytes-envelopeBytes {
 			return nil, fmt.Errorf("the result is larger than the %d MiB that a reply may take; ask for less", maxReplyBytes>>20)
 		}
@@ -151,28 +149,70 @@ func status(report *nsjail.Report) int {
 	return report.ExitCode
 }
 
+func exitText(status int) string { return fmt.Sprintf("[exit status %d]", status) }
+
 // diffText is a dry run's outcome for a model to read.
-func (f *finished) diffText(dryRun bool) string {
-	switch {
-	case !dryRun:
-		return ""
-	case f.diff.total == 0:
+func diffText(diff string) string {
+	if diff == "" {
 		return "[dry run: no file would change]"
 	}
-	return "[dry run: no file has changed; this would be the effect]\n" + f.diff.text()
+	return "[dry run: no file has changed; this would be the effect]\n" + diff
 }
 
-// denialText tells a model what the sandbox refused, and what would allow it.
-func denialText(report *nsjail.Report) string {
-	var lines []string
+func (f *finished) diffText(dryRun bool) string {
+	if !dryRun {
+		return ""
+	}
+	return diffText(f.diff.text())
+}
+
+// denialLines tell a model what the sandbox refused, and what would allow it.
+func denialLines(report *nsjail.Report) (lines []string) {
 	for _, denial := range report.Denials {
 		guess := ""
 		if denial.Guess {
 			guess = " (a guess)"
 		}
-		lines = append(lines, printable.Line(fmt.Sprintf("[sandbox: %s %s%s: %s]", denial.Kind, denial.Target, guess, denial.Hint)))
+		lines = append(lines, printable.Line(fmt.Sprintf("sandbox: %s %s%s: %s", denial.Kind, denial.Target, guess, denial.Hint)))
 	}
-	return strings.Join(lines, "\n")
+	return lines
+}
+
+func noticeText(notices []string) string {
+	if len(notices) == 0 {
+		return ""
+	}
+	return "[" + strings.Join(notices, "]\n[") + "]"
+}
+
+func structuredIn(result *wire.CallToolResult) json.RawMessage {
+	if result.RawStructuredContent != nil {
+		return result.RawStructuredContent
+	}
+	encoded, _ := json.Marshal(result.StructuredContent) // it is made of strings and numbers
+	return encoded
+}
+
+// addNotices puts them in both forms of a result. A text that is JSON stays JSON.
+func addNotices(result *wire.CallToolResult, notices []string) {
+	if len(notices) == 0 {
+		return
+	}
+	listed, _ := json.Marshal(notices)
+	members := bytes.TrimSuffix(structuredIn(result), []byte("}"))
+	structured := json.RawMessage(fmt.Appendf(nil, `%s,"notices":%s}`, members, listed))
+	if result.RawStructuredContent != nil {
+		result.Content = textItems(indented(structured))
+	} else {
+		result.Content = append(result.Content, textItems(noticeText(notices))...)
+	}
+	result.StructuredContent, result.RawStructuredContent = nil, structured
+}
+
+func indented(valid json.RawMessage) string {
+	var text bytes.Buffer
+	_ = json.Indent(&text, valid, "", "  ")
+	return text.String()
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -47,9 +48,21 @@ func stringMap(description string) *schema {
 	return &schema{Type: "object", Values: aString(""), Description: description}
 }
 
-// check tests a decoded JSON value. Its error starts with the path to the fault,
+// encode returns nil for no schema.
+func (s *schema) encode() json.RawMessage {
+	if s == nil {
+		return nil
+	}
+	encoded, _ := json.Marshal(s) // it is made of strings and numbers
+	return encoded
+}
+
+const maxIgnored = 16
+
+// check tests a decoded JSON value, and adds unknown names to ignored.
+// Its error starts with the path to the fault,
 // which each level extends only on the way out.
-func (s *schema) check(value any) error {
+func (s *schema) check(value any, ignored *[]string) error {
 	switch value := value.(type) {
 	case string:
 		if s.Enum != nil && !slices.Contains(s.Enum, value) {
@@ -71,57 +84,51 @@ func (s *schema) check(value any) error {
 		}
 	case []any:
 		if s.Type == "array" {
-			return s.checkItems(value)
+			return s.checkItems(value, ignored)
 		}
 	case map[string]any:
 		if s.Type == "object" {
-			return s.checkMembers(value)
+			return s.checkMembers(value, ignored)
 		}
 	}
 	return fmt.Errorf(" must be of type %s", s.Type)
 }
 
-func (s *schema) checkItems(items []any) error {
+func (s *schema) checkItems(items []any, ignored *[]string) error {
 	if len(items) < s.MinItems {
 		return fmt.Errorf(" must have at least %d item", s.MinItems)
 	}
 	for i, item := range items {
-		if err := s.Items.check(item); err != nil {
+		if err := s.Items.check(item, ignored); err != nil {
 			return fmt.Errorf("[%d]%w", i, err)
 		}
 	}
 	return nil
 }
 
-func (s *schema) checkMembers(members map[string]any) error {
-	for _, name := range s.Required {
-		if members[name] == nil {
-			return fmt.Errorf(".%s is required", name)
-		}
-	}
+func (s *schema) checkMembers(members map[string]any, ignored *[]string) error {
 	for name, value := range members {
 		var err error
 		switch member := s.Properties[name]; {
 		case s.Values != nil:
-			err = s.Values.check(value)
+			err = s.Values.check(value, ignored)
+		case s.Properties == nil: // any object will do
 		case member == nil:
-			err = s.checkUnknown(name)
+			if err = s.checkUnknown(name, value); len(*ignored) >= maxIgnored {
+				err = fmt.Errorf(" is one of more than %d unknown arguments", maxIgnored)
+			}
+			*ignored = append(*ignored, name)
 		case value != nil: // models send null for an optional argument
-			err = member.check(value)
+			err = member.check(value, ignored)
 		}
 		if err != nil {
 			return fmt.Errorf(".%s%w", clip(name), err)
 		}
 	}
-	return nil
-}
-
-// checkUnknown passes over an unknown name, unless encoding/json would take it
-// for a known one: the user may have approved the call by that one's value.
-func (s *schema) checkUnknown(name string) error {
-	for known := range s.Properties {
-		if strings.EqualFold(known, name) {
-			return fmt.Errorf(" must be spelled %s", known)
+	// This comes second, since what is missing may only be misspelled.
+	for _, name := range s.Required {
+		if members[name] == nil {
+			return fmt.Errorf(".%s is required", name)
 		}
 	}
 	return nil

@@ -4,8 +4,6 @@ package mcp
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,13 +12,19 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/memo"
 	"github.com/spawnguard/spawnguard/internal/version"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
-// JobTools is the tool set for commands in the background. No policy selects it.
-const JobTools profiles.ToolSet = "jobs"
+// The tool sets that no policy selects.
+const (
+	// JobTools run commands in the background.
+	JobTools profiles.ToolSet = "jobs"
+	// AgentTools are run, process and edit.
+	AgentTools profiles.ToolSet = "agent"
+)
 
 // Options adjust a [Server].
 type Options struct {
@@ -32,15 +36,11 @@ type Options struct {
 
 // A Server offers tools to clients.
 type Server struct {
-	guard    *guard.Guard
-	policy   *profiles.Policy
+	current  atomic.Pointer[generation]
+	tokens   tokenTable
 	sets     []profiles.ToolSet
 	warn     func(string)
 	protocol *server.MCPServer
-	// offered has the tools by name; disabled, those that the policy leaves out.
-	offered  map[string]*tool
-	disabled []string
-	jobs     jobTable
 	metrics  *metrics
 	// stopping refuses new calls.
 	stopping atomic.Bool
@@ -48,11 +48,20 @@ type Server struct {
 	probe func() (*nsjail.Report, error)
 }
 
+// A generation is one version of the policy.
+type generation struct {
+	guard *guard.Guard
+	// toolboxes are by a user's policy.
+	toolboxes memo.Map[*profiles.Policy, *toolbox]
+	replaced  chan struct{}
+}
+
 // New returns a server for g, which stays the caller's to close.
 func New(g *guard.Guard, options Options) (*Server, error) {
-	s := &Server{guard: g, policy: g.Policy(), sets: options.ToolSets, warn: options.Warn, offered: map[string]*tool{}, metrics: newMetrics()}
+	s := &Server{sets: options.ToolSets, warn: options.Warn, metrics: newMetrics()}
+	s.current.Store(&generation{guard: g, replaced: make(chan struct{})})
 	if len(s.sets) == 0 {
-		s.sets = s.policy.ToolSets
+		s.sets = g.Policy().ToolSets
 	}
 	if len(s.sets) == 0 {
 		s.sets = []profiles.ToolSet{profiles.GuardTools}
@@ -60,93 +69,66 @@ func New(g *guard.Guard, options Options) (*Server, error) {
 	if s.warn == nil {
 		s.warn = func(string) {}
 	}
-	s.probe = sync.OnceValues(s.probeSandbox)
-	hooks := &server.Hooks{}
-	s.protocol = server.NewMCPServer("spawnguard", version.Number,
-		server.WithToolCapabilities(false), server.WithHooks(hooks), server.WithRecovery())
-	for _, set := range s.sets {
-		tools, err := s.toolsOf(set)
-		if err != nil {
-			return nil, err
-		}
-		for _, t := range tools {
-			if err := s.offer(t); err != nil {
-				return nil, err
-			}
-		}
+	s.probe, s.protocol = sync.OnceValues(s.probeSandbox), s.newProtocol()
+	if _, _, err := s.viewOf(guard.Caller{}); err != nil {
+		return nil, err
 	}
-	s.answerUnknownTools(hooks)
 	return s, nil
 }
 
-func (s *Server) toolsOf(set profiles.ToolSet) ([]*tool, error) {
-	switch set {
-	case profiles.GuardTools:
-		return append(s.guardTools(), auditTools()...), nil
-	case profiles.ShellTools:
-		return s.shellTools(), nil
-	case profiles.ScopedTools:
-		return s.scopedTools(), nil
-	case JobTools:
-		return s.jobTools(), nil
+// SetPolicy puts a policy in force for new calls, as [guard.Guard.WithPolicy] does.
+func (s *Server) SetPolicy(policy *profiles.Policy) error {
+	g, err := s.current.Load().guard.WithPolicy(policy)
+	if err == nil {
+		close(s.current.Swap(&generation{guard: g, replaced: make(chan struct{})}).replaced)
 	}
-	return nil, fmt.Errorf("unknown tool set %q: use guard, shell, scoped or jobs", set)
+	return err
 }
 
-func (s *Server) offer(t *tool) error {
-	if enabled := s.policy.EnabledTools; enabled != nil && !slices.Contains(enabled, t.name) && t.name != "get_policy" {
-		s.disabled = append(s.disabled, t.name)
-		return nil
-	}
-	input, err := json.Marshal(t.input)
+// viewOf returns the guard and the tools as a caller has them now.
+func (s *Server) viewOf(caller guard.Caller) (*guard.Guard, *toolbox, error) {
+	current := s.current.Load()
+	g, err := current.guard.For(caller)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	s.offered[t.name] = t
-	s.protocol.AddTool(wire.Tool{Name: t.name, Description: t.description, RawInputSchema: input, Annotations: t.hints},
-		func(ctx context.Context, request wire.CallToolRequest) (*wire.CallToolResult, error) {
-			return s.handle(ctx, t, &request), nil
-		})
-	return nil
+	tools, err := current.toolboxes.Get(g.Policy(), func() (*toolbox, error) { return newToolbox(g.Policy(), s.sets) })
+	return g, tools, err
 }
 
-// answerUnknownTools fails a call of an unknown tool as the server that a tool
-// set replaces did. mcp-go has no hook for that, so such calls are sent to a tool
-// that is never listed.
-func (s *Server) answerUnknownTools(hooks *server.Hooks) {
-	const standIn = "unknown"
-	hooks.AddBeforeCallTool(func(_ context.Context, _ any, request *wire.CallToolRequest) {
-		if name := request.Params.Name; s.offered[name] == nil {
-			request.Params.Name, request.Params.Arguments = standIn, name
+func (s *Server) offers(set profiles.ToolSet) bool { return slices.Contains(s.sets, set) }
+
+// newProtocol leaves the methods of MCP to mcp-go. Each user has tools of their
+// own, so it is told of only one, which stands for them all.
+func (s *Server) newProtocol() *server.MCPServer {
+	const standIn = "tool"
+	hooks := &server.Hooks{}
+	hooks.AddAfterInitialize(func(ctx context.Context, _ any, request *wire.InitializeRequest, result *wire.InitializeResult) {
+		x := exchangeIn(ctx)
+		x.handshake.Store(&handshake{Version: result.ProtocolVersion, CanAsk: canAsk(request.Params.Capabilities)})
+		result.Capabilities.Tools.ListChanged = x.lasts
+		if result.Capabilities.Extensions = nil; s.offers(AgentTools) && result.ProtocolVersion == wire.ProtocolVersion20251125 {
+			result.Capabilities.Tasks = wire.NewTasksCapability()
 		}
 	})
-	hooks.AddAfterListTools(func(_ context.Context, _ any, _ *wire.ListToolsRequest, result *wire.ListToolsResult) {
-		result.Tools = slices.DeleteFunc(result.Tools, func(t wire.Tool) bool { return t.Name == standIn })
+	hooks.AddAfterDiscover(func(_ context.Context, _ any, _ *wire.DiscoverRequest, result *wire.DiscoverResult) {
+		if s.offers(AgentTools) {
+			result.Capabilities.Extensions = map[string]any{tasksExtension: struct{}{}}
+		}
 	})
-	scopedOnly := slices.Contains(s.sets, profiles.ScopedTools) && !slices.Contains(s.sets, profiles.GuardTools)
-	s.protocol.AddTool(wire.NewTool(standIn), func(ctx context.Context, request wire.CallToolRequest) (*wire.CallToolResult, error) {
-		name, _ := request.Params.Arguments.(string)
-		unknown := toolNotFound("unknown tool: " + clip(name))
-		disabled := slices.Contains(s.disabled, name)
-		if disabled {
-			unknown = toolNotFound(fmt.Sprintf(`tool %s is disabled; add it to "enabledTools" in %s`, name, s.policy.Origin))
-		}
-		caller := s.guard
-		if from, _ := ctx.Value(originKey{}).(origin); from.client != nil {
-			caller = from.client.guard
-		}
-		_ = caller.Record(clip(name), guard.Command{}, unknown) // it is refused either way
-		if disabled || scopedOnly {
-			return nil, server.NewHandlerError(unknown)
-		}
-		return plainFailure(unknown), nil
+	hooks.AddAfterListTools(func(ctx context.Context, _ any, _ *wire.ListToolsRequest, result *wire.ListToolsResult) {
+		result.Tools = exchangeIn(ctx).tools.listing
 	})
-}
-
-type toolNotFound string
-
-func (e toolNotFound) Error() string { return string(e) }
-
-func (e toolNotFound) JSONRPCError() wire.JSONRPCError {
-	return wire.JSONRPCError{JSONRPC: wire.JSONRPC_VERSION, Error: wire.JSONRPCErrorDetails{Code: wire.METHOD_NOT_FOUND, Message: string(e)}}
+	hooks.AddBeforeCallTool(func(ctx context.Context, _ any, request *wire.CallToolRequest) {
+		exchangeIn(ctx).toolName, request.Params.Name = request.Params.Name, standIn
+	})
+	options := []server.ServerOption{server.WithToolCapabilities(false), server.WithHooks(hooks), server.WithRecovery()}
+	if s.offers(AgentTools) {
+		options = append(options, server.WithInstructions(instructions))
+	}
+	protocol := server.NewMCPServer("spawnguard", version.Number, options...)
+	protocol.AddTool(wire.NewTool(standIn), func(ctx context.Context, request wire.CallToolRequest) (*wire.CallToolResult, error) {
+		return exchangeIn(ctx).callTool(ctx, &request)
+	})
+	return protocol
 }

@@ -16,34 +16,35 @@ import (
 )
 
 // guardTools are mcp-stdio-shellguard's.
-func (s *Server) guardTools() []*tool {
+func (b *toolbox) guardTools() []*tool {
 	allowed := "First register the program with register_allowlist, and pass that toolName. It sees its working directory read-only. "
 	registrable := "Any program in the system's program directories can be registered."
-	if !s.policy.Habits().Registers {
-		allowed = "Pass an allowed command's name as both toolName and the program, or a toolName from register_allowlist. " + s.describeCommands(false) + " "
-		registrable = "Only the policy's programs can be registered, and its rules still apply. " + s.describeCommands(false)
+	if !b.policy.Habits().Registers {
+		allowed = "Pass an allowed command's name as both toolName and the program, or a toolName from register_allowlist. " + b.describeCommands(false) + " "
+		registrable = "Only the policy's programs can be registered, and its rules still apply. " + b.describeCommands(false)
 	}
 	toolName := aString("The name of a registration, or of one of the policy's commands.")
 	program := aString("The program, spelled as it was registered or as the policy names it.")
 	timeout := anInteger(1, "A shorter timeout than the profile's, in milliseconds.")
+	runs := b.commandHints(false)
 	blockOnReplay := aBool("Refuse the call if the same one was made in the last hour.")
 	return []*tool{{
 		name:        "guard_exec",
-		description: "Run an allowed program without a shell and return its output. " + allowed + s.describeSandbox(),
+		description: "Run an allowed program without a shell and return its output. " + allowed + b.describeSandbox(),
 		input: objectOf(properties{
 			"toolName": toolName, "command": program, "args": stringList(aboutArgs), "cwd": aString(aboutCwd), "env": stringMap(aboutEnv),
 			"timeoutMs": timeout, "blockOnReplay": blockOnReplay, "dryRun": aBool(aboutDryRun),
 		}, "toolName", "command", "args"),
-		hints: hints(false, true), run: with(guardExec), fail: failAsGuard,
+		hints: runs, run: with(guardExec), fail: failAsGuard,
 	}, {
 		name:        "guard_spawn",
-		description: "Run an allowed program without a shell and return the SHA-256 of its output, not the output. " + allowed + s.describeSandbox(),
+		description: "Run an allowed program without a shell and return the SHA-256 of its output, not the output. " + allowed + b.describeSandbox(),
 		input: objectOf(properties{
 			"toolName": toolName, "file": program, "args": stringList(aboutArgs), "cwd": aString(aboutCwd), "env": stringMap(aboutEnv),
 			"fdBudget": anInteger(1, "A lower limit of open files than the profile's."), "shell": aBool("Always refused if true."),
 			"timeoutMs": timeout, "blockOnReplay": blockOnReplay, "dryRun": aBool(aboutDryRun),
 		}, "toolName", "file", "args"),
-		hints: hints(false, true), run: with(guardSpawn), fail: failAsGuard,
+		hints: runs, run: with(guardSpawn), fail: failAsGuard,
 	}, {
 		name: "register_allowlist",
 		description: "Name a program and the arguments it may take, for guard_exec and guard_spawn. " +
@@ -199,6 +200,9 @@ func registerAllowlist(c *call, a registerArguments) (*wire.CallToolResult, erro
 	if err != nil {
 		return nil, err
 	}
+	if a.SandboxProfile != "" && profile != a.SandboxProfile {
+		c.note("sandboxProfile was lowered to the policy's, " + profile)
+	}
 	return jsonResult(struct {
 		Registered       bool       `json:"registered"`
 		ToolName         string     `json:"toolName"`
@@ -222,11 +226,11 @@ func replayCheck(c *call, a replayArguments) (*wire.CallToolResult, error) {
 	if window == nil {
 		return nil, errors.New("this server has no replay window")
 	}
-	hash, look := guard.CanonicalHash(a.Executable, a.Args, a.Cwd, a.Env), window.Peek
-	if a.Record {
-		look = window.Record
+	hash := guard.CanonicalHash(a.Executable, a.Args, a.Cwd, a.Env)
+	sighting, err := window.Look(hash, a.Record)
+	if err != nil {
+		return nil, err
 	}
-	sighting := look(hash)
 	result := struct {
 		CanonicalHash string `json:"canonicalHash"`
 		IsReplay      bool   `json:"isReplay"`

@@ -17,7 +17,7 @@ import (
 )
 
 // scopedTools are mac-shell-mcp's.
-func (s *Server) scopedTools() []*tool {
+func (b *toolbox) scopedTools() []*tool {
 	name, args := aString("An allowed command's name."), stringList(aboutArgs)
 	timeout := anInteger(1, "A shorter timeout than the policy's, in milliseconds.")
 	single := func(cwd string) *schema {
@@ -27,29 +27,31 @@ func (s *Server) scopedTools() []*tool {
 	}
 	yes, no := new(true), new(false)
 	reads := wire.ToolAnnotation{ReadOnlyHint: yes, DestructiveHint: no, IdempotentHint: yes, OpenWorldHint: no}
+	runs, external, pipes := b.commandHints(false), b.commandHints(false), b.commandHints(true)
+	runs.IdempotentHint, external.IdempotentHint, external.OpenWorldHint, pipes.IdempotentHint = no, no, yes, pipes.ReadOnlyHint
 	return []*tool{{
 		name:        "execute_command",
-		description: "Run an allowed command without a shell, on files inside the roots. " + s.describeCommands(false) + " " + s.describeSandbox(),
+		description: "Run an allowed command without a shell, on files inside the roots. " + b.describeCommands(false) + " " + b.describeSandbox(),
 		input:       single(aboutCwd),
-		hints:       wire.ToolAnnotation{ReadOnlyHint: no, DestructiveHint: no, IdempotentHint: no, OpenWorldHint: no},
+		hints:       runs,
 		run:         with(func(c *call, a commandArguments) (*wire.CallToolResult, error) { return executeCommand(c, a, false) }),
 		fail:        failPlainly,
 	}, {
 		name: "execute_external_command",
 		description: "Run an allowed command on paths outside the roots. The user is shown the command and those paths, and must approve each call. " +
-			"Use execute_command where it will do. " + s.describeCommands(false),
+			"Use execute_command where it will do. " + b.describeCommands(false),
 		input: single("The working directory. Default: the first root."),
-		hints: wire.ToolAnnotation{ReadOnlyHint: no, IdempotentHint: no, OpenWorldHint: yes},
+		hints: external,
 		run:   with(func(c *call, a commandArguments) (*wire.CallToolResult, error) { return executeCommand(c, a, true) }),
 		fail:  failPlainly,
 	}, {
 		name:        "execute_pipeline",
-		description: "Run read-only commands joined by pipes. The exit code is the last one's. " + s.describeCommands(true) + " " + s.describeSandbox(),
+		description: "Run read-only commands joined by pipes. The exit code is the last one's. " + b.describeCommands(true) + " " + b.describeSandbox(),
 		input: objectOf(properties{
 			"stages": {Type: "array", MinItems: 1, Description: "The commands, in order.", Items: objectOf(properties{"command": name, "args": args}, "command")},
 			"cwd":    aString(aboutCwd), "stdin": aString(aboutStdin), "timeoutMs": timeout,
 		}, "stages"),
-		hints: reads, run: with(executePipeline), fail: failPlainly,
+		hints: pipes, run: with(executePipeline), fail: failPlainly,
 	}, {
 		name:        "get_policy",
 		description: "Show the roots, the allowed commands with their rules, and where they are configured.",
@@ -113,7 +115,7 @@ func executePipeline(c *call, a pipelineArguments) (*wire.CallToolResult, error)
 func executeScoped(c *call, request guard.Request) (*wire.CallToolResult, error) {
 	f, err := c.execute(request)
 	if refusal, ok := errors.AsType[*guard.Refusal](err); ok && refusal.Reason == guard.OutsideRoots && refusal.Subject != "" &&
-		!request.External && c.server.offered["execute_external_command"] != nil {
+		!request.External && c.tools.offered["execute_external_command"] != nil {
 		return nil, fmt.Errorf("%w, or ask the user with execute_external_command", err)
 	} else if err != nil {
 		return nil, err
@@ -130,7 +132,11 @@ func executeScoped(c *call, request guard.Request) (*wire.CallToolResult, error)
 	if f.stderr.total > 0 {
 		body += "\n[stderr]\n" + f.stderr.text()
 	}
-	diff, denials := f.diffText(request.DryRun), denialText(f.Report)
+	var exit string
+	if result.ExitCode != 0 && f.stopped == nil {
+		exit = exitText(result.ExitCode)
+	}
+	diff, denials := f.diffText(request.DryRun), noticeText(denialLines(f.Report))
 	result.streams = f.fit(structuredOnly, request.DryRun, body, diff, denials)
 
 	var marks strings.Builder
@@ -145,7 +151,7 @@ func executeScoped(c *call, request guard.Request) (*wire.CallToolResult, error)
 		fmt.Fprintf(&marks, "[%s]\n", result.Error)
 	}
 	// The first item is there even when it is empty.
-	content := append([]wire.Content{wire.NewTextContent(marks.String() + body)}, textItems(diff, denials)...)
+	content := append([]wire.Content{wire.NewTextContent(marks.String() + body)}, textItems(exit, diff, denials)...)
 	return &wire.CallToolResult{Content: content, StructuredContent: result, IsError: result.Error != ""}, nil
 }
 
@@ -160,7 +166,7 @@ type commandPolicy struct {
 }
 
 func getPolicy(c *call) (*wire.CallToolResult, error) {
-	policy := c.server.policy
+	policy := c.tools.policy
 	commands := map[string]commandPolicy{}
 	for name := range policy.Commands {
 		command, _ := policy.Command(name)
@@ -185,7 +191,7 @@ func getPolicy(c *call) (*wire.CallToolResult, error) {
 func list(items []string) []string { return append([]string{}, items...) }
 
 func suggestPolicyConfig(c *call) (*wire.CallToolResult, error) {
-	allowed, err := alwaysAllowed(c.server.policy)
+	allowed, err := alwaysAllowed(c.tools.policy, c.user)
 	if err != nil {
 		return nil, err
 	}
@@ -206,13 +212,13 @@ func suggestPolicyConfig(c *call) (*wire.CallToolResult, error) {
 	suggestion.ExtensionField = strings.Join(allowed, ",")
 	suggestion.Notes = []string{
 		"These are the configured commands that the journal shows as allowed and never refused.",
-		"Nothing has changed. The user can merge configFile into the configuration, keeping each command's other keys, and restart the server.",
+		"Nothing has changed. The user can merge configFile into the configuration, keeping each command's other keys, and send the server SIGHUP.",
 	}
 	return jsonResult(suggestion)
 }
 
-// alwaysAllowed returns the policy's commands that ran and were never refused.
-func alwaysAllowed(policy *profiles.Policy) ([]string, error) {
+// alwaysAllowed returns the policy's commands that the user ran, and was never refused.
+func alwaysAllowed(policy *profiles.Policy, user string) ([]string, error) {
 	if policy.AuditLogDir == "" {
 		return nil, nil
 	}
@@ -222,7 +228,7 @@ func alwaysAllowed(policy *profiles.Policy) ([]string, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case !slices.Contains(names, record.Command):
+		case !slices.Contains(names, record.Command), user != "" && record.User != user, record.Tool == "edit":
 		case record.Decision == journal.Allowed && record.Effect != "":
 			ran[record.Command] = true
 		case record.Decision == journal.Refused && record.Reason != awaitingAnswer:

@@ -8,21 +8,20 @@ import (
 
 	wire "github.com/mark3labs/mcp-go/mcp"
 
-	"github.com/spawnguard/spawnguard/guard"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 
 // shellTools is mcp-shell-server's one tool.
-func (s *Server) shellTools() []*tool {
+func (b *toolbox) shellTools() []*tool {
 	timeout := "A shorter timeout than the policy's, in seconds."
-	if s.policy.MaxTimeout > 0 {
-		timeout = fmt.Sprintf("The timeout in seconds. Default: %v; at most %v.", s.policy.Timeout.Seconds(), s.policy.MaxTimeout.Seconds())
+	if b.policy.MaxTimeout > 0 {
+		timeout = fmt.Sprintf("The timeout in seconds. Default: %v; at most %v.", b.policy.Timeout.Seconds(), b.policy.MaxTimeout.Seconds())
 	}
 	return []*tool{{
 		name: "shell_execute",
 		description: "Run commands given as a list of words. No shell reads them: there is no quoting, globbing, expansion or cd. " +
 			"A word that is exactly |, &&, ||, ;, <, >, >>, 2>, 2>> or 2>&1 works as in a shell. " +
-			s.describeCommands(false) + " " + s.describeSandbox(),
+			b.describeCommands(false) + " " + b.describeSandbox(),
 		input: objectOf(properties{
 			"command":   stringList(`The words, such as ["grep", "-r", "a b", ".", "|", "wc", "-l"].`),
 			"stdin":     aString(aboutStdin),
@@ -30,7 +29,7 @@ func (s *Server) shellTools() []*tool {
 			"timeout":   anInteger(1, timeout),
 			"dryRun":    aBool(aboutDryRun),
 		}, "command"),
-		run: with(shellExecute), fail: failAsShell,
+		hints: b.commandHints(false), run: with(shellExecute), fail: failAsShell,
 	}}
 }
 
@@ -54,15 +53,10 @@ type shellResult struct {
 const shellErrorPrefix = "Error executing command: "
 
 func shellExecute(c *call, a shellArguments) (*wire.CallToolResult, error) {
-	commands, err := guard.ParseCommands(a.Command)
+	request, err := c.parseRequest(a.Directory, a.Stdin, a.Command)
 	if err != nil {
-		var whole guard.Command
-		if len(a.Command) > 0 {
-			whole = guard.Command{Program: a.Command[0], Args: a.Command[1:]}
-		}
-		return nil, c.refuse(whole, err)
+		return nil, err
 	}
-	request := c.newRequest(a.Directory, a.Stdin, commands...)
 	request.Timeout, request.DryRun = duration(a.Timeout, time.Second), a.DryRun
 	f, err := c.execute(request)
 	if err != nil {
@@ -75,9 +69,9 @@ func shellExecute(c *call, a shellArguments) (*wire.CallToolResult, error) {
 		result.Error, result.Status = shellStopText(f), cmp.Or(result.Status, 1)
 		before = shellErrorPrefix + result.Error
 	} else if result.Status != 0 {
-		after = fmt.Sprintf("[exit status %d]", result.Status)
+		after = exitText(result.Status)
 	}
-	texts := []string{before, f.stdout.text(), f.stderr.text(), after, f.diffText(a.DryRun), denialText(f.Report)}
+	texts := []string{before, f.stdout.text(), f.stderr.text(), after, f.diffText(a.DryRun), noticeText(denialLines(f.Report))}
 	result.streams = f.fit(structuredOnly, a.DryRun, texts...)
 	return &wire.CallToolResult{Content: textItems(texts...), StructuredContent: result, IsError: f.stopped != nil}, nil
 }

@@ -43,7 +43,9 @@ func projectOf(dir string) string {
 // A cacheOwner is a project, or a name for a cache that belongs to none.
 type cacheOwner struct {
 	project, name string
-	readOnly      bool
+	// user, on a shared server, has caches that no other can read or poison.
+	user     string
+	readOnly bool
 }
 
 // cacheBase returns the real path of spawnguard's cache directory, or "" if the
@@ -70,6 +72,9 @@ func (g *granter) grantCache() {
 	home := "named/" + hostpath.Slug(owner.name, owner.name)
 	if owner.name == "" {
 		home = projectsName + "/" + hostpath.Slug(filepath.Base(owner.project), owner.project)
+	}
+	if owner.user != "" {
+		home += "-" + hostpath.Digest(owner.user)
 	}
 	if g.spec.Stage != "" || owner.readOnly {
 		side = "/read"

@@ -57,6 +57,7 @@ func parseFile(path string, data []byte, source Source) (*Policy, error) {
 	}
 	d.policy = policy
 	d.object(&d.document.Root, "a policy", d.policyKeys())
+	policy.settlePeople()
 	d.refuseSteeredPaths()
 	if d.err != nil {
 		return nil, d.err
@@ -84,13 +85,15 @@ func (p *Policy) includeSetups() (err error) {
 		}
 	}
 	include(&p.Grants)
-	for _, name := range slices.Sorted(maps.Keys(p.Commands)) {
-		command := p.Commands[name]
-		include(&command.Grants)
-		if command.Programs != nil || command.AnyProgram {
-			command.MayRun, command.MayRunAny, command.Programs, command.AnyProgram = command.Programs, command.AnyProgram, nil, false
+	for _, s := range slices.Concat([]section{{commands: p.Commands}}, p.people.users, p.people.groups) {
+		for _, name := range slices.Sorted(maps.Keys(s.commands)) {
+			command := s.commands[name]
+			include(&command.Grants)
+			if command.Programs != nil || command.AnyProgram {
+				command.MayRun, command.MayRunAny, command.Programs, command.AnyProgram = command.Programs, command.AnyProgram, nil, false
+			}
+			s.commands[name] = command
 		}
-		p.Commands[name] = command
 	}
 	return err
 }
@@ -100,9 +103,15 @@ func (d *decoder) policyKeys() []key {
 	bytes, few := upTo(maxExactNumber), kind[int]{spelling{schema: upTo(math.MaxInt16)}, count.parse, nil}
 	timeout := kind[time.Duration]{spelling{schema: upTo(math.MaxInt32), inMilliseconds: true}, duration.parse, nil}
 	return append(d.fileKeys(&p.Grants),
-		key{"allowedRoots", "The directories that commands work in. Neither / nor the home directory can be one.", texts, func(v value) { p.Roots = d.list(v, d.root) }},
+		key{"allowedRoots", "The directories that commands work in. Neither / nor the home directory can be one.", texts, d.roots},
 		key{"programDirectories", "Where commands are looked up. The default is the server's PATH.", texts, func(v value) { p.ProgramDirectories = d.list(v, d.path) }},
-		key{"commands", "The allowed commands, by name.", commandsSchema(), d.commands},
+		key{"commands", "The allowed commands, by name.", mapOf("command"), func(v value) {
+			if commands := d.commands(v); len(commands) > 0 || !d.tolerant {
+				p.Commands = commands
+			}
+		}},
+		key{"users", "What single users of a shared server get besides, by name. * is every user.", mapOf("user"), func(v value) { p.people.users = d.sections(v, "user", d.sectionKeys) }},
+		key{"groups", "What each member of a group gets besides, by the group's name.", mapOf("group"), func(v value) { p.people.groups = d.sections(v, "group", d.groupKeys) }},
 		key{"deniedCommands", "Commands that are refused even if listed.", texts, func(v value) { p.DeniedCommands = d.list(v, d.name) }},
 		key{"enabledTools", "The only MCP tools to offer.", texts, func(v value) { p.EnabledTools = d.list(v, d.name) }},
 		key{"auditLogDir", "The journal's directory.", aText, func(v value) { p.AuditLogDir = d.path(v) }},
@@ -125,10 +134,20 @@ func (d *decoder) commandKeys(c *Command) []key {
 	)
 }
 
-func (d *decoder) commands(v value) {
+func (d *decoder) roots(v value) {
+	roots := d.list(v, d.userRoot)
+	d.policy.Roots = slices.DeleteFunc(slices.Clone(roots), hasUserMark)
+	for _, root := range roots {
+		if hasUserMark(root) {
+			d.policy.people.roots = append(d.policy.people.roots, root)
+		}
+	}
+}
+
+func (d *decoder) commands(v value) map[string]Command {
 	commands := map[string]Command{}
 	for name, body := range d.members(v.Value, `"commands"`) {
-		if _, isText := jsonc.String(body.Value); isText && strings.HasPrefix(body.key, "_") {
+		if isNote(body) {
 			continue
 		}
 		if _, repeated := commands[body.key]; repeated {
@@ -140,9 +159,10 @@ func (d *decoder) commands(v value) {
 		if d.tolerant && command.AllowedArgs == nil && len(command.ArgsPatterns) == 0 {
 			command.AllowedArgs = []string{}
 		}
+		if first, _, hasSpace := strings.Cut(command.Name, " "); hasSpace && command.isNickname(first) {
+			d.warnAt(name, "%q is a name for all of %s, and no rule for a subcommand of %s", command.Name, command.Program, first)
+		}
 		commands[command.Name] = command
 	}
-	if len(commands) > 0 || !d.tolerant {
-		d.policy.Commands = commands
-	}
+	return commands
 }

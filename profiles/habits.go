@@ -75,5 +75,8 @@ func (p *Policy) file() string {
 // HowToAllow says where the operator would allow another command.
 func (p *Policy) HowToAllow() string { return p.Habits().allow }
 
+// HowToAllowWriting says how the operator would let a command write the roots.
+func (p *Policy) HowToAllowWriting() string { return p.Habits().write }
+
 // HowToAddRoot says where the operator would add a root.
 func (p *Policy) HowToAddRoot() string { return p.Habits().addRoot }

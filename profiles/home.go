@@ -27,6 +27,9 @@ func (g *Grant) addHome(spec *nsjail.Spec, project string) error {
 		return errors.New("there is no directory to keep a home in; set HOME or XDG_STATE_HOME")
 	}
 	home := homes.Home{Name: g.Home, Logins: g.HomeLogins}
+	if g.site != nil && g.site.policy.people.user != "" {
+		home.Name += "-" + hostpath.Digest(g.site.policy.people.user) // each user of a shared server has their own
+	}
 	if g.HomePerProject {
 		home.Project = cmp.Or(project, "/")
 	}

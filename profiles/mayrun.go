@@ -19,6 +19,8 @@ type reach struct {
 	policy     *Policy
 	searchPath []string
 	workspace  []string
+	// withheld are the commands that the policy denies or asks before, which no preset overrules.
+	withheld map[string]bool
 
 	paths     []string
 	needs     needs
@@ -33,7 +35,7 @@ type reach struct {
 func reachOf(g *Grant, program string, searchPath []string) (*reach, error) {
 	r := &reach{searchPath: searchPath, paths: []string{}, needs: needsAll}
 	if g.site != nil {
-		r.policy, r.workspace, r.needs = g.site.policy, g.site.workspace, 0
+		r.policy, r.workspace, r.withheld, r.needs = g.site.policy, g.site.workspace, g.site.policy.withheld(), 0
 	}
 	switch {
 	case g.AnyProgram, g.Programs == nil && r.policy == nil:
@@ -162,7 +164,7 @@ func (r *reach) addWithPreset(program string) {
 	r.needs |= preset.needs
 	r.runsBuilt = r.runsBuilt || preset.runsBuilt
 	for name := range strings.FieldsSeq(preset.runs) {
-		if !r.policy.withholds(name) {
+		if !r.withheld[name] {
 			r.addWithPreset(name)
 		}
 	}
@@ -180,20 +182,14 @@ func (r *reach) addShimUtilities(path string) {
 		return
 	}
 	for name := range strings.FieldsSeq(shimUtilities + " " + m.Name) {
-		if !r.policy.withholds(name) {
+		if !r.withheld[name] {
 			r.addProgram(name)
 		}
 	}
 }
 
-// withholds reports whether the policy denies a command or asks before it, which
-// no preset overrules.
-func (p *Policy) withholds(name string) bool {
-	command, found := p.Command(name)
-	return found && command.Permission != Allow
-}
-
-// allowedPrograms returns the programs of the commands that need no consent.
+// allowedPrograms returns the programs of the commands that need no consent,
+// whatever their subcommand.
 func (p *Policy) allowedPrograms(searchPath []string) (programs []string) {
 	names := p.CommandNames()
 	if len(p.CommandPatterns) > 0 {
@@ -204,8 +200,9 @@ func (p *Policy) allowedPrograms(searchPath []string) (programs []string) {
 			}
 		}
 	}
+	withheld := p.withheld()
 	for _, name := range names {
-		if command, found := p.Command(name); found && command.Permission == Allow {
+		if command, found := p.Command(name); found && !withheld[name] && len(command.Words()) == 1 {
 			programs = append(programs, command.Program)
 		}
 	}

@@ -4,6 +4,7 @@
 package profiles
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -64,6 +65,7 @@ type Policy struct {
 
 	// beside is what flags add to every command's Grant.
 	beside Grant
+	people people
 }
 
 // A Source is a kind of configuration.
@@ -97,6 +99,7 @@ const (
 
 // A Command is a program with the rules for running it.
 type Command struct {
+	// Name may go on with subcommands; see [Command.Words].
 	Name string
 	// Program is a path, or a name in the program directories. Empty means Name.
 	Program    string
@@ -148,15 +151,16 @@ func (p *Policy) Command(name string) (Command, bool) {
 	if !found && slices.ContainsFunc(p.CommandPatterns, func(r *regexp.Regexp) bool { return r.MatchString(name) }) {
 		command, found = Command{Effect: Write}, true
 	}
-	if slices.Contains(p.DeniedCommands, name) {
+	if command.Name = name; p.denies(command) {
 		command.Permission, found = Deny, true
 	}
 	if !found {
 		return Command{}, false
 	}
-	command.Name = name
-	if command.Program == "" {
-		command.Program = name
+	if command.Program == "" || command.Program == name {
+		// A subcommand's program is that of the plain command, if that is listed.
+		plain := command.Words()[0]
+		command.Program = cmp.Or(p.Commands[plain].Program, plain)
 	}
 	if command.Effect == "" {
 		command.Effect = Read
@@ -167,12 +171,17 @@ func (p *Policy) Command(name string) (Command, bool) {
 	return command, true
 }
 
+// SystemProgram finds a utility where no command can have put one.
+func SystemProgram(name string) (string, error) {
+	return (&Policy{ProgramDirectories: []string{"/usr/bin", "/bin", "/run/current-system/sw/bin"}}).LookPath(Command{Program: name})
+}
+
 // CommandNames returns the sorted names of the listed commands that are not
 // denied.
 func (p *Policy) CommandNames() []string {
 	names := make([]string, 0, len(p.Commands))
 	for name, command := range p.Commands {
-		if command.Permission != Deny && !slices.Contains(p.DeniedCommands, name) {
+		if command.Name = name; command.Permission != Deny && !p.denies(command) {
 			names = append(names, name)
 		}
 	}

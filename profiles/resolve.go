@@ -141,7 +141,7 @@ func (s *site) enter(spec *nsjail.Spec, cache string) (*granter, error) {
 		}
 	}
 	g := newGranter(spec, s.workspace)
-	g.owner = cacheOwner{name: cache, readOnly: !s.writes}
+	g.owner = cacheOwner{name: cache, user: s.policy.people.user, readOnly: !s.writes}
 	if i := slices.IndexFunc(s.roots, func(root string) bool { return hostpath.Within(spec.Dir, root) }); i >= 0 {
 		g.owner.project = s.roots[i]
 	}

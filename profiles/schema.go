@@ -47,10 +47,12 @@ func objectOf(keys []key) schema {
 	return object
 }
 
-func commandsSchema() schema {
+// mapOf is an object of notes, and of entries that fit a definition.
+func mapOf(definition string) schema {
+	ref := "#/definitions/" + definition
 	return schema{
-		Type: "object", Others: json.RawMessage(`{"$ref": "#/definitions/command"}`),
-		Patterns: map[string]schema{"^_": {OneOf: []schema{{Type: "string"}, {Ref: "#/definitions/command"}}}},
+		Type: "object", Others: json.RawMessage(`{"$ref": "` + ref + `"}`),
+		Patterns: map[string]schema{"^_": {OneOf: []schema{{Type: "string"}, {Ref: ref}}}},
 	}
 }
 
@@ -59,7 +61,9 @@ func Schema() string {
 	d := &decoder{policy: &Policy{}}
 	root := objectOf(d.policyKeys())
 	root.Draft, root.Title, root.Comments, root.Commas = "http://json-schema.org/draft-07/schema#", "spawnguard policy", true, true
-	root.Definitions = map[string]schema{"command": objectOf(d.commandKeys(&Command{}))}
+	root.Definitions = map[string]schema{
+		"command": objectOf(d.commandKeys(&Command{})), "user": objectOf(d.sectionKeys(&section{})), "group": objectOf(d.groupKeys(&section{})),
+	}
 	text, _ := json.MarshalIndent(root, "", "  ")
 	return string(text) + "\n"
 }

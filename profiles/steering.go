@@ -15,7 +15,7 @@ import (
 // workspace returns the real paths that some command of the policy may write,
 // or that hold a project's own files.
 func (p *Policy) workspace() []string {
-	paths := append([]string{}, p.Roots...)
+	paths := slices.Concat(p.Roots, p.people.ground)
 	add := func(writable []string) {
 		for _, path := range writable {
 			paths = append(paths, hostpath.Real(path))

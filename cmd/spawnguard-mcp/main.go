@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -37,8 +39,9 @@ func newCommand() *cobra.Command {
 
 The policy comes from the first of: --policy; --root, --allow and --allow-write;
 $SPAWNGUARD_POLICY; mcp-shell-server's variables; mac-shell-mcp's configuration;
-~/.config/spawnguard/policy.json.`,
-		Example: `  spawnguard-mcp --root ~/src/app --allow git,grep,ls --allow-write make
+~/.config/spawnguard/policy.json. SIGHUP reads it again, with the tokens and the
+certificate.`,
+		Example: `  spawnguard-mcp --tools agent --root ~/src/app --allow git,grep,ls --allow-write make
   spawnguard-mcp --policy policy.json --tools scoped,jobs --job-timeout 30m
   spawnguard-mcp --policy policy.json --http :8080 --token-file tokens`,
 		Version:       version.Number,
@@ -59,36 +62,32 @@ $SPAWNGUARD_POLICY; mcp-shell-server's variables; mac-shell-mcp's configuration;
 	set.StringArrayVar(&f.policy.AllowWrite, "allow-write", nil, "`COMMANDS` that may also write them")
 	set.StringVar(&f.policy.File, "policy", "", "a policy `FILE`, in place of the three flags above")
 	f.grant.Add(set, "with", "require")
-	set.StringSliceVar(&f.tools, "tools", nil, "the tool `SETS` to offer: guard, shell, scoped, jobs (default: the policy's)")
+	set.StringSliceVar(&f.tools, "tools", nil, "the tool `SETS` to offer: agent, guard, shell, scoped, jobs (default: the policy's)")
 	set.DurationVar(&f.guard.BackgroundTimeout, "job-timeout", 0, "how long a job may run (default: the policy's timeout)")
 	set.BoolVar(&f.guard.NoPool, "no-pool", false, "keep no sandboxes ready")
+	set.StringVar(&f.guard.JournalKey, "journal-key", "", "sign the journal with the key in `FILE`, from spawnguard log keygen")
+	set.StringVar(&f.guard.JournalCollector, "journal-collector", "", "also send each record to `URL`: tcp://HOST:PORT, tls://HOST:PORT, unix:///PATH or stderr")
 	f.http.add(set)
 	return command
 }
 
 func (f *flags) serve(ctx context.Context) (err error) {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 	if f.guard.BackgroundTimeout < 0 {
 		return errors.New("--job-timeout cannot be negative")
 	}
-	if f.policy.Grant, err = f.grant.Read(); err != nil {
-		return err
-	}
-	policy, err := profiles.Load(f.policy)
+	policy, err := f.loadPolicy()
 	if err != nil {
 		return err
 	}
-	for _, warning := range policy.Warnings {
-		say(warning)
-	}
-	if len(policy.Roots) == 0 {
-		say("there are no roots, so commands see none of your files; choose a directory and " + policy.HowToAddRoot())
-	}
 	var shared *sharedServer
 	if f.http.address != "" {
-		if shared, err = f.http.prepare(policy); err != nil {
+		if shared, err = f.http.prepare(); err != nil {
 			return err
 		}
 	}
+	f.guard.JournalLog = log.New(os.Stderr, "spawnguard-mcp: ", 0)
 	g, err := guard.New(policy, f.guard)
 	if err != nil {
 		return err
@@ -102,10 +101,46 @@ func (f *flags) serve(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	watch := func() { go f.reloadOn(hangups, server, g.Policy(), shared) }
 	if shared != nil {
-		return shared.serve(ctx, server)
+		return shared.serve(ctx, server, watch)
 	}
+	watch()
 	return server.ServeStdio(ctx, os.Stdin, os.Stdout)
+}
+
+// loadPolicy also has the policy hide the server's secrets from commands.
+func (f *flags) loadPolicy() (_ *profiles.Policy, err error) {
+	if f.policy.Grant, err = f.grant.Read(); err != nil {
+		return nil, err
+	}
+	policy, err := profiles.Load(f.policy)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range policy.Warnings {
+		say(warning)
+	}
+	if users, groups := policy.People(); len(policy.Roots) == 0 && (f.http.address == "" || len(users)+len(groups)+len(policy.ForUser("anyone", nil).Roots) == 0) {
+		say("there are no roots, so commands see none of your files; choose a directory and " + policy.HowToAddRoot())
+	}
+	for _, secret := range []string{f.http.tokenFile, f.http.keyFile, f.guard.JournalKey} {
+		// A pipe, as from <(...), has nothing left to hide.
+		if !isRegular(secret) {
+			continue
+		}
+		path, err := filepath.Abs(secret)
+		if err != nil {
+			return nil, err
+		}
+		policy.Hidden = append(policy.Hidden, path)
+	}
+	return policy, nil
+}
+
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 func say(line string) { fmt.Fprintln(os.Stderr, "spawnguard-mcp:", printable.Line(line)) }
@@ -114,7 +149,7 @@ func main() {
 	// A client that has gone must end the server in order, with its calls recorded.
 	// Ignoring SIGPIPE instead would pass that on to the commands.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	ctx, restore := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, restore := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	context.AfterFunc(ctx, restore) // a second signal ends the server at once
 	if err := newCommand().ExecuteContext(ctx); err != nil {
 		say(err.Error())

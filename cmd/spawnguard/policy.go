@@ -164,6 +164,9 @@ func printSummary(policy *profiles.Policy) error {
 		commands = append(commands, "names matching "+pattern.String())
 	}
 	out.add("commands", orNone(commands)...)
+	users, groups := policy.People()
+	out.add("users", users...)
+	out.add("groups", groups...)
 	return out.print()
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -18,7 +19,8 @@ import (
 
 func newPolicyExplainCommand() *cobra.Command {
 	var options profiles.Options
-	var dir string
+	var dir, user string
+	var groups []string
 	command := &cobra.Command{
 		Use:   "explain [flags] -- CMD [ARG...]",
 		Short: "Show the decision on a command, its rule and its sandbox, without running it",
@@ -35,14 +37,32 @@ The status is 126 if the command would be refused.`,
 				return err
 			}
 			sayWarnings(policy)
+			if user != "" || groups != nil {
+				policy = usersPolicy(policy, cmp.Or(user, "someone"), groups)
+			}
 			return explain(policy, dir, args)
 		},
 	}
 	command.Flags().SetInterspersed(false)
 	command.Flags().StringVar(&options.File, "policy", "", "the policy `FILE` (default: the configuration in effect)")
 	command.Flags().StringVar(&dir, "chdir", "", "the command's working `DIR` (default: this one if the policy shares it, else the first root)")
+	command.Flags().StringVar(&user, "as", "", "decide as a shared server would for this `USER`")
+	command.Flags().StringSliceVar(&groups, "groups", nil, "the `GROUPS` in that user's token")
 	addSourceFlags(command, &options)
 	return command
+}
+
+// usersPolicy does without the roots that a server would make, since explaining changes nothing.
+func usersPolicy(policy *profiles.Policy, user string, groups []string) *profiles.Policy {
+	policy = policy.ForUser(user, groups)
+	policy.Roots = slices.DeleteFunc(policy.Roots, func(root string) bool {
+		missing := !hostpath.Exists(root)
+		if missing {
+			say("root %s is left out here; the server makes it at the user's first call", root)
+		}
+		return missing
+	})
+	return policy
 }
 
 // decide asks what the policy says of one command. With no dir, it runs in the
@@ -83,7 +103,9 @@ func explain(policy *profiles.Policy, dir string, args []string) error {
 		out.add("decision", "allowed")
 	}
 	out.add("policy", policy.Origin)
-	if rule, found := policy.Command(args[0]); found {
+	if !refused {
+		out.add("rule", describeRule(decision.Stages[0].Rule))
+	} else if rule, found := policy.Command(args[0]); found {
 		out.add("rule", describeRule(rule))
 	}
 	if refused {

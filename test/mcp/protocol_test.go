@@ -134,14 +134,6 @@ func TestElicitationIn20250618(t *testing.T) {
 	absent(t, site.Root+"/late")
 }
 
-// stateless is a tool call in protocol version 2026-07-28, which the SDK lacks.
-func stateless(tool string, args object) object {
-	return object{"name": tool, "arguments": args, "_meta": object{
-		"io.modelcontextprotocol/protocolVersion":    "2026-07-28",
-		"io.modelcontextprotocol/clientCapabilities": object{"elicitation": object{"form": object{}}},
-	}}
-}
-
 func TestElicitationIn20260728(t *testing.T) {
 	site := mcptest.NewSite(t)
 	raw := mcptest.Start(t, site.Server(askingPolicy(t, site)))
@@ -200,6 +192,8 @@ func TestABadStartSaysWhy(t *testing.T) {
 	for args, want := range map[string]string{
 		"--policy " + site.Home + "/bad.json": "comands", "--root /missing": "/missing", "--tools nothing": `"nothing"`, "--nothing": "--nothing",
 		"--http :0": "bearer token", "--token-file x": "--http", "--http :0 --tls-cert x": "--tls-key", "--http :0 --token-file f": "16 characters",
+		"--state redis://x": "--http", "--http :0 --oidc-issuer https://x": "--oidc-audience", "--http :0 --oidc-issuer http://x --oidc-audience a": "https", "--journal-key f": "key",
+		"--http :0 --oidc-issuer https://x --oidc-audience a --state x": "redis://HOST", "--journal-collector x": "collector",
 	} {
 		result := testbed.Run(t, site.Server(strings.Fields(args)...))
 		if result.Status != 1 || result.Stdout != "" || !strings.Contains(result.Stderr, want) || strings.Count(result.Stderr, "\n") != 1 {

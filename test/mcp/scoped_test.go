@@ -109,7 +109,7 @@ func TestMacShellConfiguration(t *testing.T) {
 
 func TestToolsDescribeThemselves(t *testing.T) {
 	site := mcptest.NewSite(t)
-	tools := connect(t, site.Server("--tools", "guard,shell,scoped,jobs", "--allow", "grep", "--allow-write", "make")).tools()
+	tools := connect(t, site.Server("--tools", "agent,guard,shell,scoped,jobs", "--allow", "grep", "--allow-write", "make")).tools()
 	var check func(path string, schema listedSchema)
 	check = func(path string, schema listedSchema) {
 		if schema.Type == "" || (schema.Type == "array") != (schema.Items != nil) {
@@ -125,13 +125,13 @@ func TestToolsDescribeThemselves(t *testing.T) {
 	for name, tool := range tools {
 		check(name, tool.InputSchema)
 	}
-	for _, name := range (list{"guard_exec", "guard_spawn", "shell_execute", "execute_command", "job_start"}) {
+	for _, name := range (list{"guard_exec", "guard_spawn", "shell_execute", "execute_command", "job_start", "run"}) {
 		contains(t, tools[name].Description, "grep (read-only)", "make (may write)", site.Root)
 	}
 	for name, want := range map[string]string{
-		"guard_exec":               `{"readOnlyHint":false,"destructiveHint":true}`,
+		"guard_exec":               `{"readOnlyHint":false,"destructiveHint":true,"openWorldHint":false}`,
 		"trust_tier":               `{"readOnlyHint":true,"destructiveHint":false}`,
-		"execute_external_command": `{"readOnlyHint":false,"idempotentHint":false,"openWorldHint":true}`,
+		"execute_external_command": `{"readOnlyHint":false,"destructiveHint":true,"idempotentHint":false,"openWorldHint":true}`,
 		"execute_pipeline":         `{"readOnlyHint":true,"destructiveHint":false,"idempotentHint":true,"openWorldHint":false}`,
 	} {
 		equal(t, name, string(tools[name].Annotations), want)

@@ -21,7 +21,7 @@ type (
 
 var must = mcptest.Must
 
-func TestMain(m *testing.M) { testbed.Main(m, "spawnguard-mcp", "spawnguard-scan") }
+func TestMain(m *testing.M) { testbed.Main(m, "spawnguard", "spawnguard-mcp", "spawnguard-scan") }
 
 // bridge is one Node process for all tests. It ends with its input.
 var bridge = sync.OnceValues(func() (*mcptest.Peer, error) { return mcptest.StartPeer(exec.Command("node", "bridge.mjs")) })
@@ -114,7 +114,7 @@ func (c *client) refused(tool string, args object, words ...string) mcptest.Fiel
 // seen is what a client got besides results.
 type seen struct {
 	Questions, Errors []string
-	Progress          int
+	Progress, Logins  int
 	Stderr            string
 }
 
@@ -124,9 +124,9 @@ func (c *client) seen() (s seen) {
 }
 
 type listedTool struct {
-	Name, Description string
-	InputSchema       listedSchema
-	Annotations       json.RawMessage
+	Name, Description         string
+	InputSchema, OutputSchema listedSchema
+	Annotations               json.RawMessage
 }
 
 type listedSchema struct {

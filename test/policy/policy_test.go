@@ -116,3 +116,15 @@ func TestExplain(t *testing.T) {
 		t.Error("explain ran the command")
 	}
 }
+
+func TestExplainingSubcommandsAndUsers(t *testing.T) {
+	s := newShell(t, `{"allowedRoots": ["other/{user}"], "commands": {"git log": {}}, "groups": {"dev": {"commands": {"git push": {"permission": "ask"}}}}}`)
+	explain := "policy explain --policy " + s.home + "/p.json "
+	s.want(0, words("policy check "+s.home+"/p.json"), "git log: read", "groups", "dev")
+	s.want(0, words(explain+"-- git --no-pager log"), "rule        git log: read")
+	s.want(126, words(explain+"--as ann -- git push"), "Allowed commands: git log.")
+	s.want(0, words(explain+"--as ann --groups dev -- git push"), "decision    ask", "~/other/ann is left out")
+	if _, err := os.Stat(s.home + "/other/ann"); err == nil {
+		t.Error("explaining made the root")
+	}
+}

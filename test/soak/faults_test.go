@@ -73,6 +73,21 @@ func TestAFullDisk(t *testing.T) {
 	}
 }
 
+func TestAnEditOnAFullDiskLosesNothing(t *testing.T) {
+	if !inOwnNamespaces(t) {
+		return
+	}
+	site := mcptest.NewSite(t)
+	must(t, syscall.Mount("tmpfs", site.Root, "tmpfs", 0, "size=64k"))
+	t.Cleanup(func() { must(t, syscall.Unmount(site.Root, syscall.MNT_DETACH)) })
+	testbed.WriteFile(t, site.Root+"/f", "one two", 0o644)
+	server := mcptest.Start(t, site.Server("--tools=agent", "--allow-write=sh"))
+	result := server.Call("edit", object{"action": "replace", "path": "f", "oldText": "one", "newText": strings.Repeat("x", 128<<10)})
+	if kept, _ := os.ReadFile(site.Root + "/f"); !result.IsError || !strings.Contains(result.Text(), "No space left") || string(kept) != "one two" {
+		t.Errorf("the file has %.20q after %v", kept, result)
+	}
+}
+
 func TestTheNamespaceLimit(t *testing.T) {
 	if !inOwnNamespaces(t) {
 		return

@@ -57,7 +57,9 @@ func (s *Site) Server(args ...string) *exec.Cmd {
 // flag that names it.
 func (s *Site) Policy(t testing.TB, keys Object) string {
 	t.Helper()
-	keys["version"], keys["allowedRoots"], keys["auditLogDir"] = 1, []string{s.Root}, s.Journal
+	if keys["version"], keys["auditLogDir"] = 1, s.Journal; keys["allowedRoots"] == nil {
+		keys["allowedRoots"] = []string{s.Root}
+	}
 	path := s.Home + "/policy.json"
 	testbed.WriteFile(t, path, string(Encode(t, keys)), 0o644)
 	return "--policy=" + path
@@ -101,7 +103,10 @@ type Fields struct {
 	Signal                                 *string
 	TimedOut, Truncated, IsReplay, More    bool
 	OmittedBytes, NextOffset, SkippedBytes int64
-	ID, State                              string
+	ID, State, Content                     string
+	Notices                                []string
+	NextLine, Replacements                 int
+	Processes                              []struct{ ID, Command, State string }
 	Meta                                   json.RawMessage
 	Sandbox                                nsjail.Report
 }
