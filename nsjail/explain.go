@@ -11,11 +11,12 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/nsjail/internal/denials"
+	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
 // explain adds to the report what the sandbox denied a command that has ended,
 // with cause if it failed.
-func (c *call) explain(cause error, hitProcessLimit bool) {
+func (c *call) explain(cause error, hitProcessLimit bool, attempts plan.Attempts) {
 	if proxy := c.network.proxy; proxy != nil {
 		for _, d := range proxy.Destinations() {
 			c.report.Destinations = append(c.report.Destinations, Destination{d.Address, d.Allowed, d.Requests})
@@ -45,7 +46,7 @@ func (c *call) explain(cause error, hitProcessLimit bool) {
 	}
 	if output := c.streams.messages(); cause == nil && output != "" || errors.As(cause, new(*ExitError)) || errors.Is(cause, ErrTimeout) {
 		facts := c.facts(output)
-		facts.Succeeded = cause == nil
+		facts.Succeeded, facts.Attempts = cause == nil, attempts
 		facts.BadCall = c.report.Signal != nil && *c.report.Signal == "SIGSYS" || c.report.ExitCode == 128+int(unix.SIGSYS)
 		c.report.Denials = withGuesses(c.report.Denials, facts, c.cmd.adviser())
 	}

@@ -61,7 +61,7 @@ func (c *call) supervise() {
 		cause = &ExitError{&c.report}
 	}
 	c.err = cmp.Or(hostErr, cause, streamErr)
-	c.explain(cause, hitProcessLimit)
+	c.explain(cause, hitProcessLimit, exit.Attempts)
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

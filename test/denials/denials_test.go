@@ -136,7 +136,7 @@ func TestFailuresOfTheCommandsOwnGetNoHint(t *testing.T) {
 		sh("no-such-program"), sh("./README"), sh("cat ~/.aws/credentials"), sh("echo >absent/x"), sh("cd /tmp/absent"),
 		sh("touch x; chmod 0 x; cat x/y"), sh("echo 'see @/data/input' >&2; exit 1"), sh("echo 'mount failed' >&2; exit 1"),
 		sh("head @/data/absent"), sh("wc <@/data/absent"), sh("cp absent ../out/new"), sh("echo ../data/input >list; cat absent"),
-		sh("set -u; echo $ABSENT"), sh("echo x >/dev/full"), sh("grep -q ../data/input README"),
+		sh("grep -q https://site.invalid README"), sh("set -u; echo $ABSENT"), sh("echo x >/dev/full"), sh("grep -q ../data/input README"),
 		{"python3", "-c", "import absent"}, {"node", "absent.js"}, {"git", "log"},
 	} {
 		t.Run(strings.Join(command, " "), func(t *testing.T) {

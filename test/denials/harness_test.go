@@ -21,6 +21,8 @@ type host struct {
 	t   *testing.T
 	top string
 	env []string
+	// ports has pairs of a name in scripts, such as %web, and its number.
+	ports []string
 }
 
 func newHost(t *testing.T) host {
@@ -40,7 +42,9 @@ func newHost(t *testing.T) host {
 	return host{t: t, top: top}
 }
 
-func (h host) expand(text string) string { return strings.ReplaceAll(text, "@", h.top) }
+func (h host) expand(text string) string {
+	return strings.NewReplacer(append([]string{"@", h.top}, h.ports...)...).Replace(text)
+}
 
 func (h host) run(program string, args ...string) testbed.Result {
 	h.t.Helper()

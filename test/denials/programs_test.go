@@ -66,6 +66,28 @@ var fileFailures = []failure{
 	{"", "", `set -u; echo $DEPLOY_TARGET`, "--env DEPLOY_TARGET"},
 }
 
+const (
+	login  = "ssh -F none -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o BatchMode=yes "
+	client = `echo 'class A { public static void main(String[] a) throws Exception { new java.net.Socket(a[0], Integer.parseInt(a[1])); } }' >A.java; javac A.java; `
+	web    = "--allow-host 127.0.0.1:%web"
+)
+
+var networkFailures = []failure{
+	{"", "", login + "-p %ssh 127.0.0.1 true", "--allow-host 127.0.0.1:%ssh"},
+	{"", "", login + "-q -p%ssh localhost true", "--allow-host 127.0.0.1:%ssh"},
+	{"", "", "psql -h 127.0.0.1 -p %database -U ann -c ''", "--allow-host 127.0.0.1:%database"},
+	{"", "", "psql -U ann -c '' postgres://localhost:%database/db", "--allow-host 127.0.0.1:%database"},
+	{client, "", "java A localhost %web", web},
+	{"", "", "curl -fsS http://localhost:%web/", web},
+	{"", "", "curl -s http://127.0.0.1:%web/", web},
+	{"", "", "docker -H tcp://127.0.0.1:%web ps", web},
+	{repository + "git clone -q --bare . ../www/up.git; git -C ../www/up.git update-server-info", "", "git ls-remote http://127.0.0.1:%web/files/up.git", web},
+	{wheel + "mv ../wheels ../www", "", pip + "--retries 0 --target site http://127.0.0.1:%web/files/lib-1-py3-none-any.whl", web},
+	{module + "mkdir ../www; tar czf ../www/lib.tgz -C .. lib", "", "npm install --no-audit --no-update-notifier --fetch-retries 0 http://127.0.0.1:%web/files/lib.tgz", web},
+	{crate + `(crate ../lib lib; cd ../lib; git init -q; git add .; ` + commit + `; git clone -q --bare . ../www/lib; git -C ../www/lib update-server-info)
+		crate . app; echo 'lib={git="http://127.0.0.1:%web/files/lib"}' >>Cargo.toml`, "", "cargo fetch -q --config net.retry=0 --config net.git-fetch-with-cli=true", web},
+}
+
 var advisedFlag = regexp.MustCompile(`allow it with (--\S+ \S+) \(`)
 
 func (f failure) check(t *testing.T, prepare func(host) host) {
@@ -101,7 +123,46 @@ func (f failure) check(t *testing.T, prepare func(host) host) {
 }
 
 func TestRealProgramsPassOnceTheirHintsAreFollowed(t *testing.T) {
-	for _, f := range fileFailures {
+	for _, f := range append(fileFailures, networkFailures...) {
 		t.Run(f.script, func(t *testing.T) { f.check(t, host.withServers) })
+	}
+}
+
+// No name leaves the sandbox here, which has no network.
+func TestTheHintNamesTheHostThatWasLookedUp(t *testing.T) {
+	for script, setup := range map[string]string{
+		login + "site.invalid":                                          "",
+		"psql -U ann -h site.invalid":                                   "",
+		"java A site.invalid 80":                                        client,
+		"curl -s https://site.invalid":                                  "",
+		"docker -H tcp://site.invalid:2375 ps":                          "",
+		"git clone site.invalid:repository":                             "",
+		"npm view --fetch-retries 0 --registry http://site.invalid a":   "",
+		"python3 -m pip download --retries 0 -i https://site.invalid a": "",
+		"cargo fetch --config net.retry=0":                              crate + `crate . app; echo 'lib={git="https://site.invalid/lib"}' >>Cargo.toml`,
+	} {
+		t.Run(script, func(t *testing.T) {
+			t.Parallel()
+			h := newHost(t).withServers()
+			h.run("sh", "-ec", setup)
+			if result, d := h.confined("", sh(script)...); len(d) != 1 || !strings.Contains(d[0].Hint, "--allow-host site.invalid ") {
+				t.Errorf("%+v", result)
+			}
+		})
+	}
+}
+
+func TestWithoutNamespacesTheHintIsTheHostsNetwork(t *testing.T) {
+	h := newHost(t).withServers()
+	run := func(args ...string) testbed.Result {
+		return h.run(testbed.Tool(t, "bwrap"), append([]string{"--unshare-user", "--disable-userns", "--bind", "/", "/", "--dev", "/dev", testbed.Program("spawnguard"), "run"}, args...)...)
+	}
+	for _, script := range []string{"curl -sS http://127.0.0.1:%web/", "psql -h 127.0.0.1 -p %database -U ann -c ''", `node -e 'net.connect(%web, "127.0.0.1").end().resume()'`} {
+		if result := run("sh", "-c", script); result.Status == 0 || !strings.Contains(result.Stderr, "allow it with --net host ") || strings.Contains(result.Stderr, "--allow-host") {
+			t.Errorf("%s: %+v", script, result)
+		}
+		if result := run("--net", "host", "sh", "-c", script); result.Status != 0 {
+			t.Errorf("%s: %+v", script, result)
+		}
 	}
 }

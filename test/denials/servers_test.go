@@ -1,20 +1,33 @@
 package denials_test
 
 import (
+	"crypto/ed25519"
 	"encoding/binary"
 	"io"
 	"net"
 	"net/http"
 	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
 )
 
-// withServers gives the host a database and a web server on sockets in @/run,
-// and a variable.
+// withServers gives the host a variable, and servers on sockets in @/run and on
+// the ports %web, %database and %ssh.
 func (h host) withServers() host {
 	if err := os.Mkdir(h.expand("@/run"), 0o755); err != nil {
 		h.t.Fatal(err)
 	}
-	go serveHTTP(h.listen("unix", "@/run/http"))
+	onPort := func(name string) net.Listener {
+		listener := h.listen("tcp", "127.0.0.1:0")
+		h.ports = append(h.ports, name, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+		return listener
+	}
+	go serveHTTP(onPort("%web"), h.expand("@/www"))
+	go serveEach(onPort("%database"), speakPostgres)
+	go serveEach(onPort("%ssh"), speakSSH)
+	go serveHTTP(h.listen("unix", "@/run/http"), "")
 	go serveEach(h.listen("unix", "@/run/.s.PGSQL.5432"), speakPostgres)
 	h.env = append(h.env, "DEPLOY_TARGET=test", "PATH="+systemFirst())
 	return h
@@ -32,9 +45,37 @@ func (h host) listen(network, address string) net.Listener {
 	return listener
 }
 
-// serveHTTP has the answer of a Docker engine with no containers.
-func serveHTTP(listener net.Listener) {
-	_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "[]") }))
+// serveHTTP serves the files in dir, and for all else has the answer of a Docker
+// engine with no containers.
+func serveHTTP(listener net.Listener, dir string) {
+	_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if name, isFile := strings.CutPrefix(r.URL.Path, "/files"); isFile {
+			http.ServeFile(w, r, dir+name)
+		} else {
+			_, _ = io.WriteString(w, "[]")
+		}
+	}))
+}
+
+// speakSSH lets anyone in, and says of every command that it succeeded.
+func speakSSH(conn net.Conn) {
+	signer, _ := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)))
+	config := &ssh.ServerConfig{NoClientAuth: true}
+	config.AddHostKey(signer)
+	_, sessions, requests, err := ssh.NewServerConn(conn, config)
+	if err != nil {
+		return
+	}
+	go ssh.DiscardRequests(requests)
+	for offer := range sessions {
+		session, requests, _ := offer.Accept()
+		for request := range requests {
+			if _ = request.Reply(true, nil); request.Type == "exec" {
+				_, _ = session.SendRequest("exit-status", false, make([]byte, 4))
+				session.Close()
+			}
+		}
+	}
 }
 
 func serveEach(listener net.Listener, speak func(net.Conn)) {

@@ -25,12 +25,17 @@ func (s *sandbox) supervise() {
 		closeAll(s.terminal) // the launcher reads the terminal until nobody holds it
 	}
 
+	var attempts plan.Attempts
+	if status != 0 && s.plan.Namespaces {
+		attempts = failedAttempts()
+	}
 	var usage unix.Rusage
 	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &usage) // cannot fail
 	s.tell(plan.Message{
 		Kind:        plan.Exited,
 		Number:      uint64(status),
 		Text:        left,
+		Attempts:    attempts,
 		CPUMicros:   (usage.Utime.Nano() + usage.Stime.Nano()) / 1000,
 		MaxRSSBytes: usage.Maxrss * 1024,
 	})

@@ -1,12 +1,14 @@
 // Package denials works out, after a command has ended, what the sandbox kept
-// from it. The kernel does not tell an ordinary user, so it reads the command's
-// messages, and names only what the view and the host bear out.
+// from it. Of files the kernel tells an ordinary user nothing, so it reads the
+// command's messages, and names only what the view and the host bear out.
 package denials
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/spawnguard/spawnguard/internal/denial"
+	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 )
 
@@ -67,8 +69,9 @@ type Facts struct {
 	// PinsFiles says that Landlock kept every file in its directory, as its first ABI does.
 	PinsFiles bool
 	// AsRoot says that the command ran as uid 0, which it did without capabilities.
-	AsRoot  bool
-	Network Network
+	AsRoot   bool
+	Network  Network
+	Attempts plan.Attempts
 	// DefaultFilter says that the built-in system call filter was in force.
 	DefaultFilter bool
 	// Nested says that the command could make namespaces.
@@ -77,6 +80,8 @@ type Facts struct {
 	BadCall bool
 	// Descriptors is the limit on open files, or zero.
 	Descriptors int
+
+	listening func() []uint64
 }
 
 // Guess returns what the sandbox seems to have refused, which is nothing for a
@@ -88,6 +93,7 @@ func Guess(facts Facts) []Denial {
 			found = append(found, *d)
 		}
 	}
+	facts.listening = sync.OnceValue(listeningPorts)
 	messages := readMessages(facts.Output)
 	try := func(guesses ...func(message) *Denial) {
 		for _, m := range messages {
@@ -115,6 +121,9 @@ func Guess(facts Facts) []Denial {
 		for _, d := range facts.fromOperands(messages) {
 			add(d)
 		}
+	}
+	if len(found) == 0 {
+		add(facts.counted(len(messages) == 0))
 	}
 	// Clients repeat a failed lookup, not always with the name.
 	if slices.ContainsFunc(found, func(d Denial) bool { return d.Kind == Host && d.Target != anyHost }) {

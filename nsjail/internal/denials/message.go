@@ -22,7 +22,7 @@ func readMessages(output string) []message {
 			effect = messages[len(messages)-1].text
 			continue
 		}
-		if effect != "" && !strings.Contains(line, "/") {
+		if effect != "" && !strings.Contains(line, "/") && !strings.Contains(effect, "://") {
 			line = effect[max(0, len(effect)-unix.PathMax):] + ":" + line
 		}
 		if effect = ""; strings.TrimSpace(line) == "" {

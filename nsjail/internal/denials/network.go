@@ -1,7 +1,6 @@
 package denials
 
 import (
-	"fmt"
 	"net/netip"
 	"net/url"
 	"os"
@@ -19,19 +18,49 @@ func (f *Facts) host(m message) *Denial {
 	if f.Network == HostNetwork {
 		return nil
 	}
-	if d := f.loopback(m); d != nil {
-		return d
+	if m.says("refused", "failed to connect", "cannot connect") && m.says("127.0.0.1", "localhost", "::1") {
+		// The port follows the address; other numbers are times and line numbers.
+		_, after, _ := strings.Cut(strings.NewReplacer("localhost", "::1", "127.0.0.1", "::1").Replace(m.lower), "::1")
+		after, _, _ = strings.Cut(after, " after ")
+		if d := f.loopback(after); d != nil {
+			return d
+		}
 	}
-	unreachable := m.says("could not resolve host", "unable to resolve host", "failure in name resolution", "name or service not known",
+	unreachable := m.says("could not resolve host", "couldn't resolve host", "unable to resolve host", "failure in name resolution", "name or service not known",
 		"eai_again", "enotfound", "unknownhostexception", "network is unreachable", "enetunreach", "temporary failure resolving") ||
+		(!f.Namespaces && m.says("operation not permitted", "eperm") && m.hasWord("socket", "connect", "listen") != "") ||
 		(m.says("lookup ") && m.says(":53", "no such host")) ||
 		(m.says("failed to connect to") && !m.says("localhost", "127.0.0.1", "::1"))
 	// A client of the proxy may be passing on a failure of the host's network.
 	if !unreachable || f.Network == UsedProxy {
 		return nil
 	}
-	name := f.hostName(m)
+	return f.unreached(f.hostName(m))
+}
+
+// counted is for a command whose messages say nothing of the network, though the
+// kernel saw it fail there. Programs also try it on the side, to look for updates,
+// so the command line has to agree.
+func (f *Facts) counted(silent bool) *Denial {
+	if f.Network == HostNetwork {
+		return nil
+	}
+	words, _ := f.words()
+	if line := strings.Join(words, " "); f.Attempts.Refused || !f.Namespaces && strings.Contains(line, "://") {
+		if d := f.loopback(line); d != nil {
+			return d
+		}
+	}
+	if name := f.hostName(message{}); f.Attempts.Unrouted && f.Network == NoNetwork && (name != anyHost || silent) {
+		return f.unreached(name)
+	}
+	return nil
+}
+
+func (f *Facts) unreached(name string) *Denial {
 	switch _, notAddress := netip.ParseAddr(name); {
+	case !f.Namespaces:
+		return &Denial{Host, name, "the sandbox has no network, and without namespaces it can have only all of the host's", want(denial.HostNetwork, "")}
 	case f.Network == Diverted && notAddress != nil:
 		return nil // the proxy knows of each name
 	case f.Network == Diverted:
@@ -45,8 +74,8 @@ func (f *Facts) host(m message) *Denial {
 }
 
 func (f *Facts) hostName(m message) string {
-	for _, marker := range []string{"resolve host: ", "resolve hostname ", "host address ", "resolving ", "eai_again ", "enotfound ",
-		"unknownhostexception: ", "lookup ", "connect to host ", "connect to ", "enetunreach ", "dial tcp ", "host="} {
+	for _, marker := range []string{"resolve host: ", "resolve hostname ", "resolve address for ", "host address ", "resolving ", "eai_again ", "enotfound ",
+		"unknownhostexception: ", "lookup ", "connect to host ", "connect to ", "enetunreach ", "dial tcp ", "host=", "host name "} {
 		if _, rest, found := strings.Cut(m.lower, marker); found {
 			words := strings.FieldsFunc(rest, func(r rune) bool { return !isWordRune(r) && r != '.' })
 			if len(words) > 0 && strings.Contains(strings.Trim(words[0], "."), ".") {
@@ -56,7 +85,7 @@ func (f *Facts) hostName(m message) string {
 	}
 	for _, text := range append([]string{m.text}, f.Args...) {
 		if _, rest, found := strings.Cut(text, "://"); found {
-			if parsed, err := url.Parse("//" + rest[:strings.IndexAny(rest+"/", "/ '\"")]); err == nil && parsed.Hostname() != "" {
+			if parsed, err := url.Parse("//" + rest[:strings.IndexAny(rest+"/", "/ '\"`;)")]); err == nil && parsed.Hostname() != "" {
 				return parsed.Hostname()
 			}
 		}
@@ -65,34 +94,34 @@ func (f *Facts) hostName(m message) string {
 }
 
 // loopback notices a command that looked for one of the host's servers on its
-// own loopback.
-func (f *Facts) loopback(m message) *Denial {
-	if !m.says("refused", "failed to connect") {
-		return nil
-	}
-	for _, marker := range []string{"127.0.0.1:", "localhost:", "::1:", "[::1]:", "127.0.0.1 port ", "localhost port ", "), port "} {
-		_, rest, _ := strings.Cut(m.lower, marker)
-		port, err := strconv.ParseUint(rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))], 10, 16)
-		if err != nil || !hostListens(port) {
+// own loopback, by that server's port in the text.
+func (f *Facts) loopback(text string) *Denial {
+	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !isWordRune(r) && r != '.' }) {
+		port, err := strconv.ParseUint(strings.TrimSuffix(strings.TrimPrefix(word, "-p"), "."), 10, 16)
+		if err != nil || !slices.Contains(f.listening(), port) {
 			continue
 		}
 		address := "127.0.0.1:" + strconv.FormatUint(port, 10)
+		if !f.Namespaces {
+			return f.unreached(address)
+		}
 		return &Denial{Host, address, "that server is on the host's loopback, not the sandbox's", want(denial.Host, address)}
 	}
 	return nil
 }
 
-// hostListens reads the kernel's table rather than connect to anything.
-func hostListens(port uint64) bool {
+// listeningPorts reads the kernel's table rather than connect to anything.
+func listeningPorts() (ports []uint64) {
 	const listening = "0A"
-	suffix := fmt.Sprintf(":%04X", port)
-	return slices.ContainsFunc([]string{"/proc/net/tcp", "/proc/net/tcp6"}, func(file string) bool {
+	for _, file := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
 		table, _ := os.ReadFile(file)
 		for line := range strings.Lines(string(table)) {
-			if fields := strings.Fields(line); len(fields) > 3 && strings.HasSuffix(fields[1], suffix) && fields[3] == listening {
-				return true
+			if fields := strings.Fields(line); len(fields) > 3 && fields[3] == listening {
+				_, digits, _ := strings.Cut(fields[1], ":")
+				port, _ := strconv.ParseUint(digits, 16, 16)
+				ports = append(ports, port)
 			}
 		}
-		return false
-	})
+	}
+	return ports
 }

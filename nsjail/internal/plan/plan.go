@@ -206,4 +206,14 @@ type Message struct {
 	Failure Failure
 	// CPUMicros and MaxRSSBytes come with Exited.
 	CPUMicros, MaxRSSBytes int64
+	// Attempts come with Exited, after a failure in a sandbox with namespaces.
+	Attempts Attempts
+}
+
+// Attempts are what the kernel counted of a network's failures.
+type Attempts struct {
+	// Unrouted is a packet for another host, or a lookup that no server took.
+	Unrouted bool
+	// Refused is a connection to a closed port.
+	Refused bool
 }

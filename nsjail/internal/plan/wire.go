@@ -156,6 +156,7 @@ func (m *Message) code(c *coder) {
 	number(c, &m.Kind)
 	number(c, &m.Number)
 	number(c, &m.CPUMicros, &m.MaxRSSBytes)
+	flag(c, &m.Attempts.Unrouted, &m.Attempts.Refused)
 	for _, field := range []*string{&m.Text, &m.Failure.Text, &m.Failure.Step, &m.Failure.Subject} {
 		text(c, field)
 	}
