@@ -3,9 +3,11 @@ package profiles
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/homes"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/toolconfig"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 
@@ -29,6 +31,11 @@ func (g *Grant) addHome(spec *nsjail.Spec, project string) error {
 	home := homes.Home{Name: g.Home, Logins: g.HomeLogins}
 	if g.site != nil && g.site.policy.people.user != "" {
 		home.Name += "-" + hostpath.Digest(g.site.policy.people.user) // each user of a shared server has their own
+	}
+	for _, entry := range spec.Env {
+		if file, found := strings.CutPrefix(entry, "GIT_CONFIG_SYSTEM="); found {
+			home.GitConfig = "[include]\n\tpath = " + toolconfig.QuoteGit(file) + "\n"
+		}
 	}
 	if g.HomePerProject {
 		home.Project = cmp.Or(project, "/")

@@ -17,6 +17,7 @@ var (
 	rounds   = flag.Int("rounds", 500, "runs of each contender")
 	only     = flag.String("only", "", "comma-separated benchmarks to run, of those in the first column")
 	asCaller = flag.Bool("as-caller", false, "keep the caller's user, home and toolchains")
+	client   = flag.String("client", "", "be the client of this server, for the network benchmark")
 	chart    = flag.String("chart", "", "write an SVG chart of launch times to this file")
 )
 
@@ -39,7 +40,10 @@ func check(err error) {
 }
 
 func main() {
-	flag.Parse()
+	if flag.Parse(); *client != "" {
+		actAsClient(*client)
+		return
+	}
 	b := &bench{checkout: must(os.Getwd()), bin: must(filepath.Abs(*programs)), temp: must(os.MkdirTemp("", "spawnguard-bench-"))}
 	defer os.RemoveAll(b.temp)
 	var picture *os.File
@@ -63,6 +67,7 @@ func main() {
 		{"run", "bwrap", b.launcher}, {"cold", "bwrap", b.cold}, {"pool", trivial, b.pooled}, {"bwrap", "bwrap", b.standIn},
 		{"mcp", "node", b.roundTrip}, {"rate", "bwrap", b.rate}, {"pipe", "dd", b.pipe}, {"memory", trivial, b.memory},
 		{"runc", "runc", b.runc}, {"srt", b.sandboxRuntimePath(), b.sandboxRuntime}, {"repositories", "git", b.repositories},
+		{"network", trivial, b.network},
 	} {
 		if *only != "" && !strings.Contains(","+*only+",", ","+benchmark.name+",") {
 			continue

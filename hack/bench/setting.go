@@ -13,7 +13,7 @@ import (
 func (b *bench) install() {
 	built := b.bin
 	b.bin = b.temp + "/bin"
-	check(exec.Command("install", "-D", "-t", b.bin, built+"/spawnguard", built+"/spawnguard-mcp").Run())
+	check(exec.Command("install", "-D", "-t", b.bin, built+"/spawnguard", built+"/spawnguard-mcp", must(os.Executable())).Run())
 }
 
 // becomeOrdinary makes this process a user other than root, with an empty home

@@ -35,6 +35,8 @@ type Home struct {
 	Project string
 	// Logins are kept alike in all the directories of that Name. See [ParseLogin].
 	Logins []string
+	// GitConfig, unless empty, is the text of the user's settings for git.
+	GitConfig string
 }
 
 func (h Home) top() string { return filepath.Join(Root(), h.Name) }
@@ -56,6 +58,7 @@ func (h Home) Enter(uid, gid int) (leave func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("home %s: %w", h.Name, err)
 	}
+	h.addGitConfig(uid, gid)
 	stop := (&keeper{h, uid, gid}).start()
 	return func() {
 		stop()
@@ -84,6 +87,23 @@ func (h Home) make(uid, gid int) (use *os.File, err error) {
 		_ = os.Symlink(h.Project, h.place()+"/project") // it is only for List
 	}
 	return use, nil
+}
+
+// addGitConfig has a new home's .gitconfig include the settings. A sandbox has them
+// as git's system file, which Gemini CLI turns off for the commands that it runs.
+func (h Home) addGitConfig(uid, gid int) {
+	files, err := os.OpenRoot(h.Dir())
+	if err != nil {
+		return
+	}
+	defer func() { _ = files.Close() }()
+	const included = ".spawnguard/gitconfig"
+	if old, _ := readFile(files, included); h.GitConfig == "" || string(old) == h.GitConfig || replace(files, included, []byte(h.GitConfig), uid, gid) != nil {
+		return
+	}
+	if _, err := files.Lstat(".gitconfig"); err != nil {
+		_ = replace(files, ".gitconfig", []byte("[include]\n\tpath = "+included+"\n"), uid, gid)
+	}
 }
 
 func (h Home) lock(how int) (*os.File, error) {

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/test/internal/testbed"
 )
@@ -34,9 +35,20 @@ type user struct {
 	env       []string
 }
 
-func newUser(t *testing.T, env ...string) user {
+func newUser(t *testing.T, env ...string) user { return newUserAt(t, t.TempDir(), env) }
+
+// outsideTmp returns a directory that neither agents nor Landlock treat as scratch.
+func outsideTmp(t *testing.T) string {
+	dir := must(os.MkdirTemp("/var/tmp", "spawnguard-test-"))
+	t.Cleanup(func() { _ = hostpath.RemoveAll(dir) })
+	return dir
+}
+
+func newUserOutsideTmp(t *testing.T) user { return newUserAt(t, outsideTmp(t), nil) }
+
+func newUserAt(t *testing.T, home string, env []string) user {
 	t.Parallel()
-	home := must(filepath.EvalSymlinks(t.TempDir()))
+	home = must(filepath.EvalSymlinks(home))
 	u := user{T: t, home: home, env: append([]string{"HOME=" + home, "PATH=" + os.Getenv("PATH"), "SG=" + testbed.Program("spawnguard")}, env...)}
 	testbed.WriteFile(t, home+"/.gitconfig", "[user]\nname = Tester\nemail = tester@example.com\n", 0o644)
 	return u.in("app")

@@ -104,9 +104,7 @@ s.send(b'{"version": 1}'); print(s.recv(9999))`, 0o644)
 
 func TestAPathIsGrantedAtOnce(t *testing.T) {
 	u := newUser(t)
-	// Outside the home and /tmp, where Landlock allows no writing.
-	elsewhere := must(os.MkdirTemp("/var/tmp", "spawnguard-test-"))
-	t.Cleanup(func() { os.RemoveAll(elsewhere) })
+	elsewhere := outsideTmp(t)
 	u.outside("mkdir -p docs ~/read/deep ~/write " + elsewhere + "/read " + elsewhere + "/write; echo text | tee ~/read/deep/a ~/read/.env ~/file " + elsewhere + "/read/a " + elsewhere + "/file; ln -s ~/read ~/link")
 	for _, flags := range []string{"", "--home h", "--nested"} {
 		s, id := u.listed(flags + " --ro docs --hide **/.env")
@@ -192,7 +190,7 @@ func TestAGrantThatCannotBeAppliedIsAnErrorAndChangesNothing(t *testing.T) {
 	u.can(s, "ls ~/data/a", false)
 	u.prints(u.spawnguard("allow", "--list"), "")
 	u.in("other")
-	for flags, saying := range map[string]string{"--stage " + u.home + "/stage": "a stage has only", "--nested": "could be renamed"} {
+	for flags, saying := range map[string]string{"--stage " + outsideTmp(t) + "/stage": "a stage has only", "--nested": "could be renamed"} {
 		_, id := u.listed(flags)
 		u.fails(u.grant(id, "--rw ~/other"), saying)
 		u.prints(u.grant(id, "--ro ~/other"), "")

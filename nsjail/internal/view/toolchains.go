@@ -57,7 +57,7 @@ func (v *View) offerProgramDirectory(name string) {
 
 // installers end the paths of directories in which an installer keeps a tool in
 // each subdirectory, and no credentials. It links their programs onto PATH.
-var installers = []string{"/pipx/venvs", "/uv/tools", "/lib/node_modules", "/Cellar", "/.bun/install/global/node_modules"}
+var installers = []string{"/pipx/venvs", "/uv/tools", "/node_modules", "/Cellar"}
 
 // offerLinkTargets shares the programs that the links in a directory on PATH lead to.
 func (v *View) offerLinkTargets(name string) {
