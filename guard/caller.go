@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -16,7 +17,8 @@ type Caller struct {
 	// caches, and their name in the journal.
 	User   string
 	Groups []string
-	// Client names the user's program in the journal. Key owns its registrations.
+	// Client names the user's program in the journal. Key owns its registrations, which
+	// are otherwise the user's.
 	Client, Key string
 	// State holds those, and the user's replay window and quotas. It is for package
 	// mcp; nil means the Guard's own memory.
@@ -32,6 +34,7 @@ func (g *Guard) For(caller Caller) (*Guard, error) {
 	if caller.User == "" {
 		return own, nil
 	}
+	own.caller.Key = cmp.Or(caller.Key, "user:"+caller.User)
 	var err error
 	own.engine, err = g.base.users.Get(fmt.Sprintf("%q%q", caller.User, caller.Groups), func() (*engine, error) {
 		return newEngine(g.base.policy.ForUser(caller.User, caller.Groups), g.common)

@@ -87,33 +87,54 @@ func (r *replica) keepJob(j *job) error {
 	return nil
 }
 
-// trimJobs forgets ended jobs: the owner's oldest, and then the oldest of whoever has most.
+// A holding is what one owner has in a replica.
+type holding struct {
+	jobs int
+	// ended are in the order of their ends, and bytes is their output.
+	ended []*job
+	bytes int
+}
+
+// trimJobs forgets ended jobs: the owner's beyond their bounds, and then those of
+// whoever has most. An owner's latest goes only for lack of memory, or in a crowd nobody
+// could read a result.
 func (r *replica) trimJobs(owner string) {
 	for {
-		count, bytes, oldest := map[string]int{}, map[string]int{}, map[string]*job{}
-		all, total := r.jobs.where(func(*job) bool { return true }), 0
-		for _, j := range all {
-			size, whose := j.keptBytes(), j.starter.owner
-			if count[whose], bytes[whose], total = count[whose]+1, bytes[whose]+size, total+size; oldest[whose] == nil && !j.running() && j != all[len(all)-1] {
-				oldest[whose] = j
-			}
-		}
-		victim := oldest[owner]
-		if victim == nil || count[owner] <= maxOwnJobs && bytes[owner] <= maxOwnBytes {
-			victim = nil
-			// Each owner keeps a last job however many there are, or a crowd could read none.
-			measure := map[bool]map[string]int{true: bytes, false: count}[total > maxBytes]
-			for whose, j := range oldest {
-				if (total > maxBytes || len(all) > maxJobs && count[whose] > 1) && (victim == nil || measure[whose] > measure[victim.starter.owner]) {
-					victim = j
+		holdings, whole := r.holdings()
+		over := holdings[owner]
+		if over == nil || len(over.ended) < 2 || over.jobs <= maxOwnJobs && over.bytes <= maxOwnBytes {
+			over = nil
+			for _, h := range holdings {
+				if whole.bytes > maxBytes && (over == nil || h.bytes > over.bytes) ||
+					whole.bytes <= maxBytes && whole.jobs > maxJobs && len(h.ended) > 1 && (over == nil || h.jobs > over.jobs) {
+					over = h
 				}
 			}
 		}
-		if victim == nil {
+		if over == nil {
 			return
 		}
-		r.forgetJobs(r.jobs.remove(func(j *job) bool { return j == victim }))
+		r.forgetJob(over.ended[0])
 	}
+}
+
+func (r *replica) holdings() (byOwner map[string]*holding, whole holding) {
+	byOwner = map[string]*holding{}
+	for _, j := range r.jobs.where(func(*job) bool { return true }) {
+		h := cmp.Or(byOwner[j.starter.owner], &holding{})
+		if byOwner[j.starter.owner], h.jobs, whole.jobs = h, h.jobs+1, whole.jobs+1; !j.running() {
+			size := j.keptBytes()
+			h.ended, h.bytes, whole.bytes = append(h.ended, j), h.bytes+size, whole.bytes+size
+		}
+	}
+	for _, h := range byOwner {
+		slices.SortStableFunc(h.ended, func(a, b *job) int { return a.ended.Compare(b.ended) })
+	}
+	return byOwner, whole
+}
+
+func (r *replica) forgetJob(j *job) {
+	r.forgetJobs(r.jobs.remove(func(other *job) bool { return other == j }))
 }
 
 func (r *replica) forgetJobs(jobs []*job) {

@@ -103,7 +103,7 @@ func (c *call) detach(j *job, request guard.Request) error {
 	case <-started:
 	case <-j.done:
 		if j.result == nil {
-			c.forgetJobs(c.jobs.remove(func(other *job) bool { return other == j }))
+			c.forgetJob(j)
 			return j.stopped
 		}
 	}

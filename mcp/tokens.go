@@ -25,15 +25,14 @@ type identity struct {
 // digests are looked up, not tokens, so that timing tells nothing of one.
 type digest = [sha256.Size]byte
 
-// readTokens takes lines of the forms TOKEN and NAME TOKEN.
+// readTokens takes lines of the forms TOKEN and NAME TOKEN. Three or more words are
+// one token, a phrase, unless the last is long enough alone.
 func readTokens(lines []string) (map[digest]*identity, error) {
 	known := map[digest]*identity{}
 	for i, token := range lines {
 		who := &identity{}
-		if fields := strings.Fields(token); len(fields) == 2 && len(fields[1]) >= minTokenBytes {
-			who.user, token = strings.TrimSuffix(fields[0], ":"), fields[1]
-		} else if len(fields) == 2 {
-			token = fields[1] // a name does not make a short token long enough
+		if fields := strings.Fields(token); len(fields) == 2 || len(fields) > 2 && len(fields[len(fields)-1]) >= minTokenBytes {
+			who.user, token = strings.TrimSuffix(strings.Join(fields[:len(fields)-1], " "), ":"), fields[len(fields)-1]
 		}
 		if len(token) < minTokenBytes {
 			return nil, fmt.Errorf("token %d: a bearer token must have at least %d characters; make one with: openssl rand -hex 32", i+1, minTokenBytes)

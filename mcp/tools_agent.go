@@ -166,7 +166,7 @@ func agentRun(c *call, a runArguments) (*wire.CallToolResult, error) {
 	}
 	if !c.asksForTask() && j.endsSoon(c.ctx) {
 		if !j.isLong() {
-			c.forgetJobs(c.jobs.remove(func(other *job) bool { return other == j }))
+			c.forgetJob(j)
 		}
 		return j.runResult(true, c.takeNotes()), nil
 	}

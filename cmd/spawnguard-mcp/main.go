@@ -28,6 +28,8 @@ type flags struct {
 	guard  guard.Options
 	tools  []string
 	http   httpFlags
+	// secrets are the files to hide from commands.
+	secrets []string
 }
 
 func newCommand() *cobra.Command {
@@ -77,6 +79,9 @@ func (f *flags) serve(ctx context.Context) (err error) {
 	if f.guard.BackgroundTimeout < 0 {
 		return errors.New("--job-timeout cannot be negative")
 	}
+	if err := f.findSecrets(); err != nil {
+		return err
+	}
 	policy, err := f.loadPolicy()
 	if err != nil {
 		return err
@@ -124,6 +129,12 @@ func (f *flags) loadPolicy() (_ *profiles.Policy, err error) {
 	if users, groups := policy.People(); len(policy.Roots) == 0 && (f.http.address == "" || len(users)+len(groups)+len(policy.ForUser("anyone", nil).Roots) == 0) {
 		say("there are no roots, so commands see none of your files; choose a directory and " + policy.HowToAddRoot())
 	}
+	policy.Hidden = append(policy.Hidden, f.secrets...)
+	return policy, nil
+}
+
+// findSecrets looks only once: a file that is away during a reload must be hidden when it is back.
+func (f *flags) findSecrets() error {
 	for _, secret := range []string{f.http.tokenFile, f.http.keyFile, f.guard.JournalKey} {
 		// A pipe, as from <(...), has nothing left to hide.
 		if !isRegular(secret) {
@@ -131,11 +142,11 @@ func (f *flags) loadPolicy() (_ *profiles.Policy, err error) {
 		}
 		path, err := filepath.Abs(secret)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		policy.Hidden = append(policy.Hidden, path)
+		f.secrets = append(f.secrets, path)
 	}
-	return policy, nil
+	return nil
 }
 
 func isRegular(path string) bool {

@@ -165,6 +165,18 @@ func TestReloading(t *testing.T) {
 	equal(t, "its user, whose token has moved", records[len(records)-1].User, "alice")
 }
 
+func TestTokensThatAreAwayDuringAReloadStayHidden(t *testing.T) {
+	site := mcptest.NewSite(t)
+	s := share(t, site, "--tools=agent", "--allow=cat")
+	must(t, os.Remove(site.Root+"/tokens"))
+	contains(t, s.Reload(t), "the token file was not reloaded")
+	testbed.WriteFile(t, site.Root+"/tokens", "Alice Smith: "+alice+"\rbob "+bob, 0o600)
+	equal(t, "the tokens, from inside", s.Call(t.Context(), firstToken, "run", shell("cat", "f", "tokens")).Fields().Stdout, "kept\n")
+	s.Reload(t)
+	s.Call(t.Context(), alice, "run", shell("rm"))
+	equal(t, "a name with a space", site.Records(t)[2].User, "Alice Smith")
+}
+
 func TestReloadingTheCertificate(t *testing.T) {
 	site := mcptest.NewSite(t)
 	first := newCertificate(t, site.Home)
