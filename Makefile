@@ -4,7 +4,7 @@ PROGRAMS := $(notdir $(wildcard cmd/*))
 # The net and os/user packages must not call the C library in a static program.
 STATIC := -trimpath -tags netgo,osusergo -ldflags '-s -w -linkmode external -extldflags -static'
 PURE_GO := ./nsjail/... ./seccomp ./profiles ./audit/journal ./guard/... ./mcp/... ./cmd/spawnguard ./cmd/spawnguard-mcp
-GUEST_TESTS := ./test/confinement ./test/cgroup ./test/neighbours ./test/systemd ./test/apparmor
+GUEST_TESTS := ./test/confinement ./test/cgroup ./test/neighbours ./test/stock ./test/systemd ./test/apparmor
 PREFIX ?= /usr/local
 
 export PATH := $(CURDIR)/.cache/bin:$(PATH):/usr/sbin:/sbin

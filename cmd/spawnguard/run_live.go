@@ -83,10 +83,16 @@ func (r *running) adviseLive(want nsjail.Want) string {
 	return r.cmd.Advise(want)
 }
 
+// spellAll lets a set-up's name stand for what it grants.
 func spellAll(grant profiles.Grant) []string {
 	spelled := []string{}
 	for _, entry := range profiles.Entries(grant) {
-		spelled = append(spelled, spell(withoutSecret(entry)))
+		if name, isSetup := strings.CutPrefix(entry.Origin, "the set-up "); isSetup {
+			entry = profiles.Entry{Flag: "--with", Value: name}
+		}
+		if flag := spell(withoutSecret(entry)); !slices.Contains(spelled, flag) {
+			spelled = append(spelled, flag)
+		}
 	}
 	return spelled
 }

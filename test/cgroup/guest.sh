@@ -1,2 +1,4 @@
 # A RAM disk, to swap to.
 add_module brd
+# busybox's makes no cgroup namespace.
+add_program /usr/bin/unshare

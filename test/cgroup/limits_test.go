@@ -170,3 +170,20 @@ func TestAMemoryLimitTooSmallToStartInIsNamed(t *testing.T) {
 	}
 	checkNoLeaves(t)
 }
+
+func TestANestedCommandCannotRaiseItsLimit(t *testing.T) {
+	const raise = `unshare -Urm sh -c 'mkdir /tmp/c; unshare -C mount -t cgroup2 none /tmp/c; mkdir -p /tmp/c/a/b && chmod 0 /tmp/c/a && echo mounted; echo max >/tmp/c/memory.max; ` + use48MiB + "'"
+	result, report := guest.Report(t, run+"--nested --memory 20M -- "+raise)
+	if !report.OOMKilled || !strings.Contains(result.Stdout+result.Stderr, "/tmp/c/memory.max") {
+		t.Errorf("%+v %+v", result, report)
+	}
+	checkNoLeaves(t)
+}
+
+// The guest's kernel has its firewall in modules, and the guest lacks those.
+func TestWithoutNftablesTheProxyStillServes(t *testing.T) {
+	result, report := guest.Report(t, run+"--allow-host a.invalid -- wget -q -O- http://b.invalid")
+	if !strings.Contains(result.Stderr, "403") || !strings.Contains(report.Missing["direct-tcp"], "nftables") {
+		t.Errorf("%+v %+v", result, report)
+	}
+}
