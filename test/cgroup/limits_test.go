@@ -172,9 +172,9 @@ func TestAMemoryLimitTooSmallToStartInIsNamed(t *testing.T) {
 }
 
 func TestANestedCommandCannotRaiseItsLimit(t *testing.T) {
-	const raise = `unshare -Urm sh -c 'mkdir /tmp/c; unshare -C mount -t cgroup2 none /tmp/c; mkdir -p /tmp/c/a/b && chmod 0 /tmp/c/a && echo mounted; echo max >/tmp/c/memory.max; ` + use48MiB + "'"
+	const raise = `/usr/bin/unshare -UrmC sh -c 'mkdir /tmp/c; mount -t cgroup2 none /tmp/c; mkdir -p /tmp/c/a/b && chmod 0 /tmp/c/a; ls /tmp/c; ` + use48MiB + "'"
 	result, report := guest.Report(t, run+"--nested --memory 20M -- "+raise)
-	if !report.OOMKilled || !strings.Contains(result.Stdout+result.Stderr, "/tmp/c/memory.max") {
+	if !report.OOMKilled || !strings.Contains(result.Stdout, "cgroup.procs") || strings.Contains(result.Stdout, "memory.max") {
 		t.Errorf("%+v %+v", result, report)
 	}
 	checkNoLeaves(t)
