@@ -35,6 +35,7 @@ var fileFailures = []failure{
 	{repository, "--ro .", "git add README", "--rw @/project/.git"},
 	{"echo Port 1 >../data/config", "", "ssh -F ../data/config -G site.invalid", "--ro @/data/config"},
 	{"ssh-keygen -q -N '' -f ~/.ssh/key", "", "ssh-keygen -y -f ~/.ssh/key", "--ro @/home/.ssh"},
+	{"", "", "ssh-add -D", "--env SSH_AUTH_SOCK, --socket @/run/agent"},
 	{"", "", "curl -sS file://@/data/input", "--ro @/data/input"},
 	{"", "", "curl -sS -o ../out/new file://@/project/README", "--rw @/out"},
 	{"", "", "curl -sS --unix-socket @/run/http http://localhost/", "--socket @/run/http"},

@@ -11,9 +11,10 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/agent"
 )
 
-// withServers gives the host a variable, and servers on sockets in @/run and on
+// withServers gives the host variables, and servers on sockets in @/run and on
 // the ports %web, %database and %ssh.
 func (h host) withServers() host {
 	if err := os.Mkdir(h.expand("@/run"), 0o755); err != nil {
@@ -29,7 +30,8 @@ func (h host) withServers() host {
 	go serveEach(onPort("%ssh"), speakSSH)
 	go serveHTTP(h.listen("unix", "@/run/http"), "")
 	go serveEach(h.listen("unix", "@/run/.s.PGSQL.5432"), speakPostgres)
-	h.env = append(h.env, "DEPLOY_TARGET=test", "PATH="+systemFirst())
+	go serveEach(h.listen("unix", "@/run/agent"), func(conn net.Conn) { _ = agent.ServeAgent(agent.NewKeyring(), conn) })
+	h.env = append(h.env, h.expand("SSH_AUTH_SOCK=@/run/agent"), "DEPLOY_TARGET=test", "PATH="+systemFirst())
 	return h
 }
 
