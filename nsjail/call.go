@@ -175,6 +175,7 @@ func (c *call) exec() error {
 		Dir:         dir,
 		Files:       slices.Clone(c.streams.files),
 		Descriptors: c.limits.Descriptors,
+		Timeout:     c.limits.Timeout,
 	}
 	for _, redirect := range c.cmd.Redirects {
 		command.Redirects = append(command.Redirects, launch.Redirect(redirect))
@@ -220,7 +221,6 @@ func (c *call) arm() {
 	if c.limits.Timeout > 0 {
 		timer := time.AfterFunc(c.limits.Timeout, func() { c.end(ErrTimeout) })
 		c.disarm = func() { stopWatching(); timer.Stop() }
-		c.sandbox.init.KillAfter(c.limits.Timeout) // this process may be stopped by then
 	}
 }
 

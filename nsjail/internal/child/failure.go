@@ -4,9 +4,10 @@ import (
 	"errors"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
-	"golang.org/x/sys/unix"
 )
 
 // A stepError says which step of the set-up failed. With no err, the step says it all.

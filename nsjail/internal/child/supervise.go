@@ -1,6 +1,7 @@
 package child
 
 import (
+	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
@@ -102,7 +103,7 @@ func (s *sandbox) signalGroup(signal unix.Signal) {
 // watch serves the launcher and keeps the guards up, until the launcher goes.
 func (s *sandbox) watch() {
 	events := []unix.PollFd{{Fd: int32(s.control), Events: unix.POLLIN}, {Fd: -1, Events: unix.POLLIN}}
-	changes := &events[1]
+	changes, timing := &events[1], false
 	for timeout, running := firstGuardCheckMs, true; running; {
 		if _, err := unix.Poll(events, timeout); err != nil {
 			continue
@@ -117,11 +118,31 @@ func (s *sandbox) watch() {
 			drainChanges(changes.Fd)
 			running = !s.launched() || s.checkGuards()
 		}
+		if !timing && s.deadline() != 0 {
+			timing = true
+			time.AfterFunc(time.Millisecond, s.keepDeadline) // when the word is sure to be whole
+		}
 		if !running {
 			s.killEverything()
 		}
 		s.acting.Unlock()
 	}
+}
+
+// deadline comes with the command's calls, as a message of its own would wake
+// init at every launch.
+func (s *sandbox) deadline() uint64 { return binary.NativeEndian.Uint64(s.buffer) }
+
+func (s *sandbox) keepDeadline() {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // cannot fail
+	if deadline, now := s.deadline(), uint64(now.Nano()); now < deadline {
+		time.AfterFunc(time.Duration(deadline-now), s.keepDeadline)
+		return
+	}
+	s.acting.Lock()
+	defer s.acting.Unlock()
+	s.killEverything()
 }
 
 // obey carries out one request, and reports false at end of file.
@@ -140,12 +161,6 @@ func (s *sandbox) obey() bool {
 		s.signalAll(signal)
 	case plan.GiveTerminal:
 		_ = s.giveTerminal()
-	case plan.KillAfter:
-		time.AfterFunc(time.Duration(request.Number), func() {
-			s.acting.Lock()
-			defer s.acting.Unlock()
-			s.killEverything()
-		})
 	case plan.OpenSocket:
 		s.openSocket(request.Number)
 	case plan.Extend:

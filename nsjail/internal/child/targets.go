@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
 const maxLinks = 40 // the kernel's limit for one lookup

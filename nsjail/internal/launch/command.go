@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -39,6 +40,8 @@ type Command struct {
 	Redirects []Redirect
 	// Descriptors, unless 0, lowers the limit on open files.
 	Descriptors int
+	// Timeout, unless 0, is kept by init too, for a launcher that is stopped by then.
+	Timeout time.Duration
 	// Filters go on last, so they need to allow nothing but execve.
 	Filters [][]byte
 }
@@ -67,6 +70,7 @@ func (i *Init) exec(command *Command) error {
 		return fmt.Errorf("%d descriptors to pass on: at most %d can be", len(command.Files), most)
 	}
 	calls := &script.Script{ReportFD: i.ready.ParkedFD}
+	script.Value(calls, deadline(command.Timeout))
 	sent := arrangeFiles(calls, command.Files)
 	calls.Call(StepChdir, unix.SYS_CHDIR, calls.String(command.Dir))
 	for index, redirect := range command.Redirects {
@@ -103,6 +107,14 @@ func (i *Init) exec(command *Command) error {
 		return failure
 	}
 	return err
+}
+
+func deadline(timeout time.Duration) uint64 {
+	var now unix.Timespec
+	if timeout == 0 || unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) != nil {
+		return 0
+	}
+	return uint64(now.Nano()) + uint64(timeout)
 }
 
 // arrangeFiles returns the descriptors to send. They arrive as 0, 1, 2 and so

@@ -116,11 +116,6 @@ func (i *Init) Request(kind plan.MessageKind, signal unix.Signal) error {
 	return i.send(&plan.Message{Kind: kind, Number: uint64(signal)})
 }
 
-// KillAfter has init keep a timeout, for a launcher that may be stopped by then.
-func (i *Init) KillAfter(timeout time.Duration) {
-	_ = i.send(&plan.Message{Kind: plan.KillAfter, Number: uint64(timeout)}) // an init that has gone needs none
-}
-
 func (i *Init) send(message *plan.Message) error {
 	i.mu.Lock()
 	defer i.mu.Unlock()

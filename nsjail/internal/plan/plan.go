@@ -20,7 +20,8 @@ package plan
 const InitVariable = "_SPAWNGUARD_INIT"
 
 // CommandBufferSize bounds the calls that start the command. It is above the
-// kernel's own limit on arguments and environment.
+// kernel's own limit on arguments and environment. Their first word is when init is to
+// kill everything, in nanoseconds of the monotonic clock, or zero for never.
 const CommandBufferSize = 8 << 20
 
 // An Attachment refers to one of the descriptors that are sent with the Plan, or
@@ -189,8 +190,6 @@ const (
 	// Extend is followed by a Plan, of which Mounts are built out of the command's
 	// sight and Grafts then put in its view. Guards and GitRedirects are kept up.
 	Extend
-	// KillAfter has init kill everything in Number nanoseconds.
-	KillAfter
 )
 
 // A Message is all that passes after the Plan.
