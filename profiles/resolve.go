@@ -68,6 +68,7 @@ func Resolve(g Grant, call Call) (_ nsjail.Spec, err error) {
 	if err != nil {
 		return nsjail.Spec{}, err
 	}
+	granter.asks = g.Ask
 	if err := granter.grantPrograms(&g, call.Program); err != nil {
 		return nsjail.Spec{}, err
 	}

@@ -97,6 +97,8 @@ type granter struct {
 	cache string
 	// miseConfig, unless empty, stands in for the user's configuration of mise.
 	miseConfig string
+	// asks says that the user may allow hosts while the command runs.
+	asks bool
 	// pending steps make what the Spec names, or else take it out again.
 	pending []func(*nsjail.Spec)
 }
@@ -220,7 +222,7 @@ func (g *granter) share(path string) bool {
 }
 
 func (g *granter) online() bool {
-	return g.spec.HostNetwork || len(g.spec.AllowHosts)+len(g.spec.Credentials) > 0
+	return g.asks || g.spec.HostNetwork || len(g.spec.AllowHosts)+len(g.spec.Credentials) > 0
 }
 
 func (g *granter) lookup(name string) (value string, set bool) {

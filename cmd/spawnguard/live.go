@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -128,6 +129,9 @@ func newGrantCommand() *cobra.Command {
 func changeSandbox(sandbox live.Status, grant profiles.Grant, save bool, change func() error) error {
 	if !save || sandbox.Suspended {
 		return change()
+	}
+	if !sandbox.UsesSaved {
+		return cmp.Or(change(), errors.New("it is granted, but not saved: this sandbox takes no saved grants, so add it to its policy or its flags"))
 	}
 	p, err := project.Find(sandbox.Project)
 	if err == nil {

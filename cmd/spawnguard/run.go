@@ -75,7 +75,7 @@ func (o *runOptions) run(command *cobra.Command, args []string) error {
 		return explainGrant(adviser.Grant, &cmd.Spec)
 	}
 	cmd.Advise = adviser.Advise
-	return o.runConfined(newRunning(cmd, adviser.Grant, o.call))
+	return o.runConfined(newRunning(cmd, adviser, o.call))
 }
 
 // runConfined runs a command in this process's place, and returns its status.

@@ -59,7 +59,7 @@ func explainGrant(grant profiles.Grant, spec *nsjail.Spec) error {
 	besides(byDefault, "read", defaults.ReadOnly, nil)
 	besides(byDefault, "hide", defaults.Hidden, nil)
 	besides(byDefault, "write an empty", defaults.Private, nil)
-	if grant.Net == "" && len(spec.AllowHosts) == 0 {
+	if grant.Net == "" && len(spec.AllowHosts)+len(spec.Credentials) == 0 && !grant.Ask {
 		add(byDefault, "no network")
 	}
 	if spec.AllowExecBestEffort {

@@ -29,20 +29,21 @@ const (
 // A running command is what ps, grant, stop and watch talk to.
 type running struct {
 	live.Server
-	cmd     *nsjail.Cmd
-	call    profiles.Call
-	journal *runJournal
-	started time.Time
-	ended   chan struct{}
-	stopped atomic.Bool
+	cmd       *nsjail.Cmd
+	call      profiles.Call
+	journal   *runJournal
+	usesSaved bool
+	started   time.Time
+	ended     chan struct{}
+	stopped   atomic.Bool
 
 	mu    sync.Mutex
 	grant profiles.Grant
 }
 
-func newRunning(cmd *nsjail.Cmd, grant profiles.Grant, call profiles.Call) *running {
-	r := &running{cmd: cmd, call: call, grant: grant, started: time.Now(), ended: make(chan struct{})}
-	if r.ID = live.NewID(); grant.Ask {
+func newRunning(cmd *nsjail.Cmd, adviser profiles.Adviser, call profiles.Call) *running {
+	r := &running{cmd: cmd, call: call, grant: adviser.Grant, usesSaved: adviser.Remember != "", started: time.Now(), ended: make(chan struct{})}
+	if r.ID = live.NewID(); r.grant.Ask {
 		cmd.Ask = r.Ask
 		r.Answered = func(host string, answer live.Answer) { _ = r.journal.event("answer", string(answer)+" "+host, nil) }
 	}
@@ -67,7 +68,7 @@ func (r *running) Status() live.Status {
 	defer r.mu.Unlock()
 	status := live.Status{
 		PID: os.Getpid(), Started: r.started, Command: r.words(), Project: cmp.Or(r.call.Project, r.dir()),
-		Grants: spellAll(r.grant), Refusals: []live.Refusal{},
+		UsesSaved: r.usesSaved, Grants: spellAll(r.grant), Refusals: []live.Refusal{},
 	}
 	refusals := r.cmd.Refusals(r.adviseLive)
 	for _, d := range refusals[max(0, len(refusals)-recentRefusals):] {

@@ -38,6 +38,8 @@ type Status struct {
 	Refusals []Refusal `json:"refusals"`
 	// Questions are the hosts that wait for an answer.
 	Questions []string `json:"questions"`
+	// UsesSaved says that what is saved for its project applies to such a run.
+	UsesSaved bool `json:"usesSaved"`
 	// Suspended says that the launcher did not reply, so that no more is known.
 	Suspended bool `json:"suspended,omitempty"`
 }

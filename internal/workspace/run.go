@@ -198,7 +198,7 @@ func (r *Run) keepBeside(v verdict) error {
 	if r.done != nil {
 		r.done[aside] = true
 	}
-	if !v.held.isRegular() {
+	if v.held.mode == 0 {
 		return nil
 	}
 	return r.forcing(v.name, func() error { return put(aside, v.held) })

@@ -189,6 +189,8 @@ func TestAGrantThatCannotBeAppliedIsAnErrorAndChangesNothing(t *testing.T) {
 	}
 	u.can(s, "ls ~/data/a", false)
 	u.prints(u.spawnguard("allow", "--list"), "")
+	_, id = u.listed("--no-saved")
+	u.fails(u.grant(id, "--save --ro ~/data"), "granted, but not saved")
 	u.in("other")
 	for flags, saying := range map[string]string{"--stage " + outsideTmp(t) + "/stage": "a stage has only", "--nested": "could be renamed"} {
 		_, id := u.listed(flags)

@@ -66,7 +66,7 @@ func Learn(ctx context.Context, request Request) (_ *Lesson, err error) {
 		return nil, err
 	}
 	profiles.DropCache(&l.base)
-	l.decided = hostpath.Reals(slices.Concat([]string{l.dir}, l.base.ReadOnly, l.base.Writable, l.base.Caches, l.base.Hidden, l.base.Sockets))
+	l.decided = hostpath.Reals(slices.Concat([]string{l.dir}, l.base.ReadOnly, l.base.Writable, l.base.Caches, l.base.Hidden, l.base.Sockets, l.base.Devices))
 
 	lesson := &Lesson{}
 	grants, err := l.explore(ctx)
