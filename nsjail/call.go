@@ -155,7 +155,7 @@ func (c *call) attempt(l *layout, pool *Pool, warn func(string)) (err error) {
 
 func (c *call) exec() error {
 	s := c.sandbox
-	if err := c.network.enter(s, c.cmd.Publish); err != nil {
+	if err := c.network.enter(s); err != nil {
 		return err
 	}
 	if reason := c.network.undiverted; reason != nil {

@@ -70,10 +70,26 @@ func (c *call) extend(more Extension) (notes []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	detach := launch.DetachedMount
+	if c.layout.lendsRoot {
+		detach = launch.LentMount
+	}
+	trees := make([]int, len(planned))
 	for i, e := range planned {
-		if err := c.graft(e); err != nil {
-			return notes, fmt.Errorf("share %s, the path %d of %d: %w", e.Path, i+1, len(planned), err)
+		if trees[i], err = detach(e.Path, e.Attr); err != nil {
+			return nil, fmt.Errorf("share %s: %w", e.Path, err)
 		}
+		defer launch.CloseAll(trees[i])
+	}
+	for i, e := range planned {
+		if err := c.graft(e, trees[i]); err != nil {
+			return notes, fmt.Errorf("share %s: %w", e.Path, err)
+		}
+		defer func() {
+			if err != nil {
+				err = fmt.Errorf("%w; %s is shared all the same", err, e.Path)
+			}
+		}()
 		if e.Place != e.Path {
 			notes = append(notes, fmt.Sprintf("inside, %s is a link to %s, as Landlock's rules cannot be widened", e.Path, e.Place))
 		}
@@ -107,6 +123,8 @@ func (c *call) planExtensions(more Extension) (planned []*view.Extension, err er
 			continue
 		case access == view.Writable && s.stage != nil:
 			err = errors.New("a stage has only the paths that it began with")
+		case access == view.Writable && c.layout.runsAsRoot() && !s.refusesSetuid:
+			err = errors.New("root's command began with nothing writable, and so could make set-user-ID files")
 		case access == view.Writable && c.cmd.Nested && len(e.Part.Grants()) > 1:
 			err = errors.New("it holds protected or hidden paths, which could be renamed from the sandboxes that the command has made")
 		}
@@ -119,20 +137,12 @@ func (c *call) planExtensions(more Extension) (planned []*view.Extension, err er
 	return planned, nil
 }
 
-func (c *call) graft(e *view.Extension) error {
-	s, detach := c.sandbox, launch.DetachedMount
-	if c.layout.lendsRoot {
-		detach = launch.LentMount
+func (c *call) graft(e *view.Extension, tree int) error {
+	s := c.sandbox
+	if e.Reach != nil {
+		c.extensions = append(c.extensions, extension{e.Reach.Begin(workspace.Sandbox{Init: s.init.Pid(), Store: -1}), func() {}})
 	}
-	tree, err := detach(e.Path, e.Attr)
-	if err != nil {
-		return err
-	}
-	defer launch.CloseAll(tree)
 	if e.Part.Writes() {
-		if c.layout.runsAsRoot() && !s.refusesSetuid {
-			return errors.New("root's command began with nothing writable, and so could make set-user-ID files")
-		}
 		vacate, err := workspace.Reserve(e.Part.Vacant, s.init.Pid())
 		if err != nil {
 			return err

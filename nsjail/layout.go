@@ -30,7 +30,7 @@ type layout struct {
 	customFilter         bool
 	proxied, publishes   bool
 	proxyFiles           map[string]string
-	kept                 map[string]string
+	kept                 map[string]homes.Version
 	ignoredSignals       uint64
 	nested               bool
 	// lendsRoot runs root's command as another user, to whom root's files seem its own.
@@ -88,8 +88,11 @@ func newLayout(spec *Spec, cwd, program string) *layout {
 		publishes:    len(spec.Publish) > 0,
 		stage:        spec.Stage,
 	}
-	if spec.Home != "" {
-		l.view.Kept, l.kept = slices.Clone(spec.Kept), homes.Kept(spec.Home, spec.Kept)
+	if spec.Home != "" && len(spec.Kept) > 0 {
+		l.view.Kept, l.kept = slices.Clone(spec.Kept), map[string]homes.Version{}
+		for _, file := range spec.Kept {
+			l.kept[file] = homes.Kept(spec.Home, file)
+		}
 	}
 	if spec.SearchPath == nil {
 		l.view.SearchPath = filepath.SplitList(callerPath())

@@ -20,7 +20,7 @@ type network struct {
 func (c *Cmd) isProxied() bool { return len(c.AllowHosts)+len(c.Credentials) > 0 || c.Ask != nil }
 
 func (c *Cmd) proxyOptions() proxy.Options {
-	options := proxy.Options{Hosts: c.AllowHosts, Ask: c.Ask, Advise: c.adviser()}
+	options := proxy.Options{Hosts: c.AllowHosts, Published: c.Publish, Ask: c.Ask, Advise: c.adviser()}
 	for _, credential := range c.Credentials {
 		options.Credentials = append(options.Credentials, proxy.Credential(credential))
 	}
@@ -54,14 +54,14 @@ func (n *network) env(current []string) []string {
 }
 
 // enter has the proxy listen in a sandbox.
-func (n *network) enter(s *sandbox, published []uint16) error {
+func (n *network) enter(s *sandbox) error {
 	if n.proxy == nil {
 		return nil
 	}
 	if err := n.proxy.Enter(s.init.Socket); err != nil {
 		return err
 	}
-	if err := n.proxy.Divert(s.init.Socket, published); err != nil {
+	if err := n.proxy.Divert(s.init.Socket); err != nil {
 		n.undiverted = fmt.Errorf("the kernel must have nftables with NAT to serve programs that ignore the proxy's variables (%w)", err)
 	}
 	return nil
@@ -80,7 +80,7 @@ func (n *network) allow(s *sandbox, cmd *Cmd, hosts []string) error {
 		return err
 	}
 	files, err := late.Files(nil)
-	if err = errors.Join(err, late.Divert(s.init.Socket, cmd.Publish)); err == nil {
+	if err = errors.Join(err, late.Divert(s.init.Socket)); err == nil {
 		err = s.init.Extend(s.view.Cover(files))
 	}
 	if err != nil {

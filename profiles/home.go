@@ -3,6 +3,7 @@ package profiles
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/homes"
@@ -18,7 +19,8 @@ func parseLogin(text string) (string, error) {
 	return text, err
 }
 
-// addHome gives spec the lasting home, for a command that works in project.
+// addHome gives spec the lasting home, for a command that works in project. Where
+// there is none, the paths that it is given stand for one.
 func (g *Grant) addHome(spec *nsjail.Spec, project string) error {
 	switch {
 	case g.Home == "" && (g.HomePerProject || len(g.HomeLogins)+len(g.HomeKeeps) > 0):
@@ -38,7 +40,7 @@ func (g *Grant) addHome(spec *nsjail.Spec, project string) error {
 		}
 	}
 	if g.HomePerProject {
-		home.Project = cmp.Or(project, "/")
+		home.Project = cmp.Or(project, strings.Join(slices.Concat(g.Writable, g.ReadOnly), " "), "/")
 	}
 	uid, gid := -1, -1
 	if user := spec.User; user != nil {

@@ -3,54 +3,56 @@ package homes
 import (
 	"os"
 	"path"
+	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
-// keptName is where, in a home, it has its own version of a project's file.
+// A Version is the one that a home has of a project's file.
+type Version struct {
+	// Of is a digest of the real file. The version counts only while that holds.
+	Of string
+	// Text is empty if the home has none.
+	Text string
+}
+
+// keptName is where, in a home, a Version is: as Of, a line break and Text.
 func keptName(file string) string { return ".spawnguard/kept/" + hostpath.Slug(path.Base(file), file) }
 
-// Kept returns the versions of files that the home in dir has, but for those that
-// have since been changed in the project itself.
-func Kept(dir string, files []string) map[string]string {
-	if len(files) == 0 {
-		return nil
+// inDirectory passes over a directory that cannot be opened.
+func inDirectory(dir string, act func(*os.Root)) {
+	if root, err := os.OpenRoot(dir); err == nil {
+		act(root)
+		_ = root.Close()
 	}
-	home, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil
+}
+
+// Kept returns the version that the home in dir has of a file.
+func Kept(dir, file string) (v Version) {
+	var real, stored []byte
+	inDirectory(path.Dir(file), func(project *os.Root) { real, _ = readFile(project, path.Base(file)) })
+	inDirectory(dir, func(home *os.Root) { stored, _ = readFile(home, keptName(file)) })
+	v.Of = hostpath.Digest(string(real))
+	if of, text, _ := strings.Cut(string(stored), "\n"); of == v.Of {
+		v.Text = text
 	}
-	defer func() { _ = home.Close() }()
-	kept := map[string]string{}
-	for _, file := range files {
-		own, statErr := home.Stat(keptName(file))
-		text, err := readFile(home, keptName(file))
-		if real, absent := os.Lstat(file); statErr == nil && err == nil && (absent != nil || own.ModTime().After(real.ModTime())) {
-			kept[file] = string(text)
-		}
-	}
-	return kept
+	return v
 }
 
 // Keep moves a command's version of a file, which began as seed, from a place in its
-// store to the home in dir. What cannot be moved stays, for the gate to hold.
-func Keep(dir, file, seed, store, place string) {
-	home, homeErr := os.OpenRoot(dir)
-	copies, storeErr := os.OpenRoot(store)
-	if homeErr == nil {
-		defer func() { _ = home.Close() }()
-	}
-	if storeErr == nil {
-		defer func() { _ = copies.Close() }()
-	}
-	if homeErr != nil || storeErr != nil {
-		return
-	}
-	switch text, err := readFile(copies, place); {
-	case err != nil, text == nil && seed == "":
-	case text == nil:
-		_ = home.Remove(keptName(file))
-	case string(text) == seed || replace(home, keptName(file), text, -1, -1) == nil:
-		_ = copies.Remove(place)
-	}
+// store to the home in dir. What is not moved stays for the gate to hold, as when the
+// user has changed the real file meanwhile.
+func Keep(dir, file string, seed Version, store, place string) {
+	inDirectory(dir, func(home *os.Root) {
+		inDirectory(store, func(copies *os.Root) {
+			switch text, err := readFile(copies, place); {
+			case err != nil, text == nil && seed.Text == "":
+			case text == nil:
+				_ = home.Remove(keptName(file))
+			case string(text) == seed.Text,
+				Kept(dir, file).Of == seed.Of && replace(home, keptName(file), append([]byte(seed.Of+"\n"), text...), -1, -1) == nil:
+				_ = copies.Remove(place)
+			}
+		})
+	})
 }

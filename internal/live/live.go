@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -83,8 +84,8 @@ func prefix() string {
 
 var errStranger = errors.New("only its owner can control a sandbox, and only from outside it")
 
-// owner returns the peer's process id if that is this user, in this user namespace.
-// Every sandbox that can make a unix socket has a user namespace of its own.
+// owner returns the peer's process id if that is this user, and no more or less confined.
+// Each sandbox has a user namespace of its own, or else more system call filters.
 func owner(conn *net.UnixConn) (pid int, err error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
@@ -96,8 +97,15 @@ func owner(conn *net.UnixConn) (pid int, err error) {
 	}
 	ours, _ := os.Stat("/proc/self/ns/user")
 	theirs, err := os.Stat(fmt.Sprintf("/proc/%d/ns/user", peer.Pid))
-	if err != nil || int(peer.Uid) != os.Geteuid() || !os.SameFile(ours, theirs) {
+	if err != nil || int(peer.Uid) != os.Geteuid() || !os.SameFile(ours, theirs) || filtersOf(int(peer.Pid)) != filtersOf(os.Getpid()) {
 		return 0, errStranger
 	}
 	return int(peer.Pid), nil
+}
+
+func filtersOf(pid int) string {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "\nSeccomp_filters:")
+	count, _, _ := strings.Cut(rest, "\n")
+	return count
 }

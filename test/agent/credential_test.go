@@ -261,3 +261,30 @@ func installed(t testing.TB) string {
 	}
 	return dir
 }
+
+func TestACredentialNeverComesBackByAPublishedPort(t *testing.T) {
+	u := newUser(t, "KEY="+key)
+	listener, port := u.listen("127.0.0.1")
+	listener.Close()
+	s := u.session("--credential KEY=localhost --publish " + port)
+	s.do(`node -e 'http.createServer((q, r) => r.end([...q.headers.authorization].join(" "))).listen(` + port + `)' >/dev/null 2>&1 &`)
+	var got string
+	u.eventually("the server", func() (ok bool) {
+		got, ok = s.do(`curl -fsS -H "Authorization: $KEY" 127.0.0.1:` + port)
+		return ok
+	})
+	if !strings.HasSuffix(strings.ReplaceAll(got, " ", ""), "stand-in") {
+		t.Errorf("the command's own server got %q", got)
+	}
+}
+
+func TestARequestIsReadHoweverSlowlyItBegins(t *testing.T) {
+	u := newUser(t, "KEY="+key)
+	port := u.serve("::", nil, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "stored: ", key) })
+	for _, host := range []string{"127.0.0.1", "api.test"} {
+		got := u.run("--credential KEY="+host, `bash -c 'exec 3<>/dev/tcp/`+host+"/"+port+`; printf GE >&3; sleep 0.2; printf "T / HTTP/1.0\r\n\r\n" >&3; cat <&3'`)
+		if !strings.Contains(got.Stdout, "stored: ") || strings.Contains(got.Stdout, key) {
+			t.Errorf("%s: %+v", host, got)
+		}
+	}
+}

@@ -135,6 +135,15 @@ func TestAHomeKeepsTheCommandsVersionOfAProtectedFile(t *testing.T) {
 	if got := u.run(flags, "ls .claude; echo own | tee .claude/local.json > .claude/settings.json"); got.Stdout != "" || !strings.Contains(got.Stderr, "settings.json") {
 		t.Errorf("the other files should be held: %+v", got)
 	}
-	u.outside(`test -z "$(ls .claude)"; echo edited > .claude/local.json; touch -d tomorrow .claude/local.json`)
+	u.outside(`test -z "$(ls .claude)"; echo edited > .claude/local.json; touch -d yesterday .claude/local.json`)
 	u.prints(u.run(flags, "cat .claude/local.json"), "edited\n")
+}
+
+func TestRunsWithNoProjectShareNoHome(t *testing.T) {
+	u := newUser(t)
+	u.in("other")
+	u.dir = u.home
+	u.prints(u.run("--home h --home-per-project --rw app", "touch ~/.bashrc"), "")
+	u.prints(u.run("--home h --home-per-project --rw app", "ls ~/.bashrc >/dev/null"), "")
+	u.fails(u.run("--home h --home-per-project --rw other", "ls ~/.bashrc"), "No such file")
 }

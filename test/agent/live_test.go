@@ -227,6 +227,7 @@ func TestAskingAndTheJournal(t *testing.T) {
 	asks(dial(private, port), private+":"+port, "no", false)
 	u.can(s, dial(private, port), false)
 	u.can(s, dial("127.0.0.1", port), false)
+	u.can(s, "curl -sS -p --noproxy '' 0.0.0.0:"+web, false)
 	u.eventually("the answer to be saved", func() bool { return u.outside("$SG allow --list") == "--allow-host api.test:"+web+"\n" })
 
 	u.prints(u.grant(id, "--ro ~/data"), "")
@@ -240,4 +241,50 @@ func TestAskingAndTheJournal(t *testing.T) {
 		t.Errorf("no %q in:\n%s", missing, log)
 	}
 	u.fails(u.run("--journal --rw "+u.home, "touch ~/.local/state/spawnguard/x"), "Read-only")
+}
+
+func TestWhatOneRepositoryRunsFromAnotherPathIsProtected(t *testing.T) {
+	u := newUser(t)
+	other := u.in("other")
+	u.outside("touch ~/other/included; git config include.path ~/other/included; git config core.hooksPath ~/other/hooks; git -C ~/other config core.hooksPath ~/app/hooks")
+	s, id := u.listed("")
+	u.prints(u.grant(id, "--rw ~/other"), "")
+	u.can(s, "echo '[core] fsmonitor = x' >> ~/other/included", false)
+	u.can(s, "for dir in ~/app ~/other; do mkdir $dir/hooks; printf '#!/bin/sh\\ntouch ~/ran' > $dir/hooks/pre-commit; chmod +x $dir/hooks/*; done", true)
+	last := s.end()
+	for _, in := range []user{u, other} {
+		if in.outside("git commit -q --allow-empty -m a; test ! -e ~/ran"); !strings.Contains(last, in.dir+"/hooks/pre-commit") {
+			t.Errorf("the last lines: %s", last)
+		}
+	}
+}
+
+func TestGuardsAreKeptUpThoughTheWayToThemIsRenamed(t *testing.T) {
+	u := newUser(t).in("first/app")
+	u.outside("mkdir -p ~/second/app; touch .env ~/second/app/.env")
+	s, id := u.listed("--hide **/.env")
+	u.prints(u.grant(id, "--rw ~/second/app"), "")
+	u.can(s, "mv ~/first ~/1 && mv ~/second ~/2", true)
+	u.outside("for dir in ~/first/app ~/second/app; do echo secret > $dir/new; mv $dir/new $dir/.env; done")
+	u.eventually("both to be hidden again", func() bool {
+		output, _ := s.do("cat ~/1/app/.env ~/2/app/.env")
+		return strings.Count(output, "Permission denied") == 2
+	})
+}
+
+func TestNoSandboxCanPoseAsAnother(t *testing.T) {
+	u := newUser(t)
+	_, id := u.listed("")
+	address := strings.TrimSpace(u.outside("grep -om1 'spawnguard/.*/" + id + "' /proc/net/unix"))
+	testbed.WriteFile(t, u.dir+"/pose.py", `import socket; s = socket.socket(socket.AF_UNIX); s.bind("\0`+address+`x"); s.listen(); print(flush=True)
+while True:
+    with s.accept()[0] as c: c.recv(999) and c.send(b'{"status": {"id": "posed"}}')`, 0o644)
+	for _, host := range []string{"env", "bwrap --unshare-user --disable-userns --dev-bind / /"} {
+		for confinement, believed := range map[string]bool{"": true, "$SG run --net host --": false} {
+			script := "mkfifo ready; " + confinement + " python3 pose.py > ready & read line < ready; rm ready; $SG ps; kill $!; wait"
+			if got := u.outside(host + " sh -c '" + script + "'"); strings.Contains(got, "posed") != believed {
+				t.Errorf("under %q and %q: %s", host, confinement, got)
+			}
+		}
+	}
 }

@@ -112,6 +112,9 @@ func (s *sandbox) furnish() ([]int, error) {
 			return nil, err
 		}
 	}
+	if err := s.keepUp(&s.plan); err != nil {
+		return nil, err
+	}
 	s.measureListed()
 	endpoints, err := s.openEndpoints()
 	if err != nil {

@@ -1,6 +1,7 @@
 package child
 
 import (
+	"cmp"
 	"errors"
 	"runtime"
 	"strings"
@@ -31,23 +32,36 @@ func (s *sandbox) extend() (err error) {
 			return failedOn("mount", more.Grafts[i].Target, err)
 		}
 	}
-	// Each is kept up where its graft has put it.
-	for _, graft := range more.Grafts {
-		moved := func(name string) (string, bool) {
-			rest, found := strings.CutPrefix(name, graft.Source+"/")
-			return graft.Target + "/" + rest, found && graft.Kind != plan.Symlink
+	if len(more.Grafts) == 0 {
+		return nil
+	}
+	return s.keepUpGraft(more, &more.Grafts[0], aside.attachment(more.Grafts[0].Tree))
+}
+
+// keepUpGraft looks after a plan's guards, which all lie in its first graft.
+func (s *sandbox) keepUpGraft(more *plan.Plan, graft *plan.Mount, mount int) error {
+	// By its path, since that leads to the cover of its pins.
+	top, err := s.root.open(graft.Target, 0)
+	if err != nil || !sameFile(top, mount) {
+		s.killEverything()
+		return failed("find it again, so the run is ended", cmp.Or[error](err, unix.ESTALE))
+	}
+	before := len(s.guarded)
+	add := func(name string, guard *plan.Mount) {
+		if inner, within := strings.CutPrefix(name, graft.Source+"/"); within {
+			s.guarded = append(s.guarded, guarded{tree{fd: top}, "/" + inner, name, guard})
 		}
-		for _, m := range more.Mounts {
-			if target, within := moved(m.Target); within && m.Guard {
-				m.Target = target
-				s.plan.Mounts = append(s.plan.Mounts, m)
-			}
+	}
+	for _, name := range more.GitRedirects {
+		add(name, nil)
+	}
+	for i := range more.Mounts {
+		if more.Mounts[i].Guard {
+			add(more.Mounts[i].Target, &more.Mounts[i])
 		}
-		for _, name := range more.GitRedirects {
-			if name, within := moved(name); within {
-				s.plan.GitRedirects = append(s.plan.GitRedirects, name)
-			}
-		}
+	}
+	if watchDirectories(s.guarded[before:]); len(s.guarded) == before {
+		closeAll(top)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -23,27 +24,68 @@ const (
 	maxWatchedDirectories = 48
 )
 
-// watchGuardedDirectories returns a descriptor that is readable after an entry
-// was added beside a guard or a redirect. It uses dnotify, because closing an
-// inotify instance would hold up init's exit for milliseconds.
-func (s *sandbox) watchGuardedDirectories() int32 {
-	const notifyCreate, notifyMultishot = 0x4, 0x80000000 // DN_CREATE, DN_MULTISHOT
-	var dirs []string
-	for _, name := range s.plan.GitRedirects {
-		dirs = append(dirs, path.Dir(name))
+// A guarded path is found from the mount that it lies in. The command can rename the
+// directories above that, where they are the sandbox's own.
+type guarded struct {
+	in tree
+	// path is in that, and name is what the launcher calls it.
+	path, name string
+	// guard is nil for a redirect of git's, which must stay absent.
+	guard *plan.Mount
+}
+
+// keepUp notes a plan's guards and redirects, whose mounts must be in place.
+func (s *sandbox) keepUp(p *plan.Plan) error {
+	opened := make([]int, len(p.Mounts))
+	add := func(name string, guard *plan.Mount) (err error) {
+		g := guarded{s.root, name, name, guard}
+		for i := len(p.Mounts) - 1; i >= 0; i-- {
+			top := p.Mounts[i].Target
+			if !p.Mounts[i].Create || len(name) <= len(top) || name[:len(top)] != top || name[len(top)] != '/' {
+				continue
+			}
+			if opened[i] == 0 {
+				opened[i], err = s.root.open(top, 0)
+			}
+			g.in, g.path = tree{fd: opened[i]}, name[len(top):]
+			break
+		}
+		s.guarded = append(s.guarded, g)
+		return failed("find "+name, err)
 	}
-	for _, m := range s.plan.Mounts {
-		if m.Guard {
-			dirs = append(dirs, path.Dir(m.Target))
+	for _, name := range p.GitRedirects {
+		if err := add(name, nil); err != nil {
+			return err
 		}
 	}
-	slices.Sort(dirs)
-	dirs = slices.Compact(dirs)
-	for _, dir := range dirs[:min(len(dirs), maxWatchedDirectories)] {
-		if fd, err := unix.Open(dir, unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
+	for i := range p.Mounts {
+		if m := &p.Mounts[i]; m.Guard {
+			if err := add(m.Target, m); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// watchDirectories has SIGIO come after an entry was added beside a guarded path. It
+// uses dnotify, because closing an inotify instance would hold up init's exit for
+// milliseconds.
+func watchDirectories(all []guarded) {
+	const notifyCreate, notifyMultishot = 0x4, 0x80000000 // DN_CREATE, DN_MULTISHOT
+	all = slices.Clone(all)
+	slices.SortFunc(all, func(a, b guarded) int { return strings.Compare(path.Dir(a.name), path.Dir(b.name)) })
+	all = slices.CompactFunc(all, func(a, b guarded) bool { return path.Dir(a.name) == path.Dir(b.name) })
+	for _, g := range all[:min(len(all), maxWatchedDirectories)] {
+		if fd, err := unix.Openat(g.in.fd, "."+path.Dir(g.path), unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
 			_, _ = unix.FcntlInt(uintptr(fd), unix.F_NOTIFY, notifyCreate|notifyMultishot)
 		}
 	}
+}
+
+// watchGuardedDirectories returns a descriptor that is readable after such an addition.
+func (s *sandbox) watchGuardedDirectories() int32 {
+	watchDirectories(s.guarded)
 	// SIGIO is still blocked, as init was started, so it queues though ignored.
 	changes, _ := unix.Signalfd(-1, &unix.Sigset_t{Val: [16]uint64{1 << (unix.SIGIO - 1)}}, unix.SFD_CLOEXEC|unix.SFD_NONBLOCK)
 	return int32(changes)
@@ -57,27 +99,28 @@ func drainChanges(changes int32) {
 // checkGuards puts fallen guards back, and reports whether the run may go on.
 func (s *sandbox) checkGuards() bool {
 	s.moveRedirectsAside()
-	for i := range s.plan.Mounts {
-		m := &s.plan.Mounts[i]
-		if !m.Guard || !isUnguarded(m.Target) {
+	for _, g := range s.guarded {
+		if g.guard == nil || !g.isUnguarded() {
 			continue
 		}
-		if !s.guardAgain(m) {
-			s.tell(plan.Message{Kind: plan.GuardLost, Text: m.Target})
+		if !s.guardAgain(g) {
+			s.tell(plan.Message{Kind: plan.GuardLost, Text: g.name})
 			return false
 		}
-		s.tell(plan.Message{Kind: plan.Reguarded, Text: m.Target})
+		s.tell(plan.Message{Kind: plan.Reguarded, Text: g.name})
 	}
 	return true
 }
 
 // guardAgain reports whether the command has been shut out of the new file.
-func (s *sandbox) guardAgain(m *plan.Mount) bool {
+func (s *sandbox) guardAgain(g guarded) bool {
+	m := *g.guard
+	m.Target = g.path
 	// The host may replace it again at any step, which unlinks what is being covered.
 	for range 100 {
 		// It is opened first, as a private copy will hide it.
-		file, _ := unix.Open(m.Target, unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-		err := s.mount(m)
+		file, _ := unix.Openat(g.in.fd, "."+g.path, unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		err := s.mountIn(g.in, &m)
 		var stat unix.Stat_t
 		replaced := unix.Fstat(file, &stat) == nil && stat.Nlink == 0
 		open := err == nil && (m.Kind == plan.Rebind || m.Stored) && mayStillBeWritten(file)
@@ -88,9 +131,9 @@ func (s *sandbox) guardAgain(m *plan.Mount) bool {
 	return false
 }
 
-func isUnguarded(name string) bool {
+func (g guarded) isUnguarded() bool {
 	var stat unix.Statx_t
-	err := unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, 0, &stat)
+	err := unix.Statx(g.in.fd, "."+g.path, unix.AT_SYMLINK_NOFOLLOW, 0, &stat)
 	return err == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0
 }
 
@@ -112,9 +155,9 @@ func mayStillBeWritten(fd int) bool {
 }
 
 func (s *sandbox) moveRedirectsAside() {
-	for _, name := range s.plan.GitRedirects {
-		if moveAside(s.root, name) {
-			s.tell(plan.Message{Kind: plan.MovedAside, Text: name})
+	for _, g := range s.guarded {
+		if g.guard == nil && moveAside(g.in, g.path) {
+			s.tell(plan.Message{Kind: plan.MovedAside, Text: g.name})
 		}
 	}
 }
@@ -133,7 +176,7 @@ func MoveAside(name string) bool {
 // ".blocked-".
 func moveAside(root tree, name string) bool {
 	var stat unix.Stat_t
-	if errors.Is(unix.Lstat(name, &stat), unix.ENOENT) {
+	if errors.Is(unix.Fstatat(root.fd, "."+name, &stat, unix.AT_SYMLINK_NOFOLLOW), unix.ENOENT) {
 		return false
 	}
 	dir, err := root.open(path.Dir(name), unix.O_DIRECTORY)

@@ -124,16 +124,16 @@ func (s *sandbox) apply(m *plan.Mount) error {
 		}
 	default:
 	}
-	return s.mount(m)
+	return s.mountIn(s.root, m)
 }
 
-func (s *sandbox) mount(m *plan.Mount) (err error) {
+func (s *sandbox) mountIn(root tree, m *plan.Mount) (err error) {
 	// Where the target must exist, it is opened first: dropping a detached mount
 	// unused would wait for the kernel's RCU grace period.
 	target := -1
 	defer func() { closeAll(target) }()
 	if !m.Create {
-		if target, err = s.root.openTarget(m, 0); m.Optional && errors.Is(err, unix.ENOENT) {
+		if target, err = root.openTarget(m, 0); m.Optional && errors.Is(err, unix.ENOENT) {
 			return nil
 		} else if err != nil {
 			return err
@@ -156,7 +156,7 @@ func (s *sandbox) mount(m *plan.Mount) (err error) {
 		if fileType(mount) == unix.S_IFDIR {
 			mode = unix.S_IFDIR | 0o755
 		}
-		if target, err = s.root.openTarget(m, mode); err != nil {
+		if target, err = root.openTarget(m, mode); err != nil {
 			return err
 		}
 	}

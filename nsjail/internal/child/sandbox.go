@@ -23,6 +23,7 @@ type sandbox struct {
 	terminal    int           // the command's end of the pseudo-terminal, if planned
 	parked      int           // see parkedFD
 	referrals   int           // see awaitReferrals
+	guarded     []guarded
 	listedSizes []int64
 	command     *script.Process
 	buffer      []byte // where the command receives its calls

@@ -36,7 +36,7 @@ func (p *Proxy) serveHTTP(ctx context.Context, client stream) {
 		if _, err := io.WriteString(client, "HTTP/1.1 200 Connection established\r\n\r\n"); err == nil {
 			p.tunnel(ctx, client, origin, r.target)
 		}
-	case r.target.isLoopback() && p.secretsFor(r.target) != nil:
+	case via == nil && p.secretsFor(r.target) != nil:
 		client.reader = bufio.NewReader(io.MultiReader(bytes.NewReader(r.raw), client.reader))
 		p.intercept(ctx, client, &interception{target: r.target, first: origin, proxied: true})
 	default:

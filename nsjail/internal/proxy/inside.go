@@ -69,9 +69,8 @@ func (p *Proxy) Enter(inside Inside) error {
 	return err
 }
 
-// Divert starts serving all its other TCP clients too, and their lookups. The kept
-// ports of the loopback stay the sandbox's own, though the host's be allowed.
-func (p *Proxy) Divert(inside Inside, kept []uint16) error {
+// Divert starts serving all its other TCP clients too, and their lookups.
+func (p *Proxy) Divert(inside Inside) error {
 	listener, err := inside.listen(unix.AF_INET6, divertedPort)
 	if err != nil {
 		return err
@@ -97,7 +96,7 @@ func (p *Proxy) Divert(inside Inside, kept []uint16) error {
 	if err != nil {
 		return errors.Join(err, unix.Close(rules))
 	}
-	table, err := divert.New(routes, rules, divert.Options{Own: standInRange(), TCP: divertedPort, DNS: Port, Kept: append([]uint16{Port}, kept...)})
+	table, err := divert.New(routes, rules, divert.Options{Own: standInRange(), TCP: divertedPort, DNS: Port, Kept: append([]uint16{Port}, p.published...)})
 	if err != nil {
 		return err
 	}

@@ -24,14 +24,14 @@ const (
 )
 
 // tunnel joins a client to its origin. For a credential's host it ends the client's
-// TLS, or on loopback reads its plain HTTP. All else passes as it is, with placeholders.
+// TLS, or reads its plain HTTP. All else passes as it is, with placeholders.
 func (p *Proxy) tunnel(ctx context.Context, client, origin stream, t target) {
 	if p.secretsFor(t) != nil {
 		switch opening := clientsOpening(client, origin); {
 		case len(opening) > 0 && opening[0] == tlsHandshake:
 			p.intercept(ctx, client, &interception{target: t, first: origin, secure: true})
 			return
-		case t.isLoopback() && opensHTTP(string(opening)):
+		case len(opening) > 0 && opensHTTP(client.reader):
 			p.intercept(ctx, client, &interception{target: t, first: origin})
 			return
 		}
@@ -54,9 +54,23 @@ func clientsOpening(client, origin stream) []byte {
 	return opening
 }
 
-func opensHTTP(opening string) bool {
-	method, rest, _ := strings.Cut(opening, " ")
-	return method != "" && strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == "" && (strings.HasPrefix(rest, "/") || strings.HasPrefix(rest, "* HTTP/"))
+// opensHTTP waits for as much of the first line as it takes to tell.
+func opensHTTP(client *bufio.Reader) bool {
+	const longestMethod = 32
+	for length := 1; length < longestMethod; length++ {
+		opening, err := client.Peek(length)
+		if err != nil {
+			return false
+		}
+		switch last := opening[length-1]; {
+		case last == ' ' && length > 1:
+			target, _ := client.Peek(length + 1)
+			return len(target) > length && strings.ContainsRune("/*hH", rune(target[length]))
+		case last < 'A' || last > 'Z':
+			return false
+		}
+	}
+	return false
 }
 
 // An interception is a client's connection whose requests are read.

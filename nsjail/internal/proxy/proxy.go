@@ -32,6 +32,9 @@ type Options struct {
 	// Hosts are HOST[:PORT] destinations. A credential's host is one too.
 	Hosts       []string
 	Credentials []Credential
+	// Published are ports of the loopback that stay the sandbox's own, as the host's
+	// would lead back there.
+	Published []uint16
 	// Ask, if set, has the last word on a HOST:PORT that is not allowed.
 	Ask    func(ctx context.Context, address string) bool
 	Advise denial.Adviser
@@ -41,6 +44,7 @@ type Options struct {
 type Proxy struct {
 	allowed   atomic.Pointer[rules]
 	vault     *vault // nil without credentials
+	published []uint16
 	upstreams upstreams
 	log       destinationLog
 	names     names
@@ -62,9 +66,10 @@ func New(options Options) (*Proxy, error) { return newProxy(options, os.Getenv) 
 
 func newProxy(options Options, getenv func(string) string) (_ *Proxy, err error) {
 	p := &Proxy{
-		ask:    options.Ask,
-		advise: options.Advise,
-		server: newServer(),
+		published: options.Published,
+		ask:       options.Ask,
+		advise:    options.Advise,
+		server:    newServer(),
 		lookup: func(ctx context.Context, host string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		},

@@ -34,7 +34,8 @@ func (p *Proxy) refuse(t, needed target, reason string) error {
 }
 
 func (p *Proxy) permits(ctx context.Context, t target) bool {
-	return p.rules().list(t) || p.ask != nil && p.ask(ctx, t.String())
+	isThisHost := t.addr.IsLoopback() || t.addr.IsUnspecified()
+	return p.rules().list(t) || p.ask != nil && !isThisHost && p.ask(ctx, t.String())
 }
 
 // connect judges t and opens a connection that lasts as long as ctx. For a plain
@@ -101,7 +102,7 @@ func loopbackAddresses(t target) []target {
 }
 
 func (p *Proxy) listedLoopback(t target) []target {
-	return slices.DeleteFunc(loopbackAddresses(t), func(address target) bool { return !p.rules().list(address) })
+	return slices.DeleteFunc(loopbackAddresses(t), func(address target) bool { return !p.rules().list(address) || slices.Contains(p.published, t.port) })
 }
 
 func loopback4() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }

@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
+	"unicode"
 )
 
 // A scrubber overwrites secrets, and so keeps every length.
@@ -21,6 +23,10 @@ type overwrite struct{ found, with []byte }
 
 // add covers a value as servers repeat it: as it is, or in a URL, JSON or base64.
 func (s *scrubber) add(value, placeholder string) {
+	// Local servers take any word for a key, and their replies must keep that word.
+	if len(value) < minDistinctive/2 || len(value) < minDistinctive && !strings.ContainsFunc(value, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		return
+	}
 	cover := func(found, with string) {
 		if !slices.ContainsFunc(*s, func(o overwrite) bool { return string(o.found) == found }) {
 			*s = append(*s, overwrite{[]byte(found), []byte((with + strings.Repeat("x", len(found)))[:len(found)])})
@@ -28,7 +34,7 @@ func (s *scrubber) add(value, placeholder string) {
 	}
 	quoted, _ := json.Marshal(value) // a string always can be
 	inJSON := string(quoted[1 : len(quoted)-1])
-	for _, form := range []string{value, url.QueryEscape(value), url.PathEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)} {
+	for _, form := range []string{value, strings.ToLower(value), strings.ToUpper(value), url.QueryEscape(value), url.PathEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)} {
 		cover(form, placeholder)
 	}
 	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
@@ -37,9 +43,7 @@ func (s *scrubber) add(value, placeholder string) {
 			within := func(text string) string {
 				return encoding.EncodeToString(append(make([]byte, before), text...))[(8*before+5)/6 : 8*(before+len(text))/6]
 			}
-			if len(value) >= minDistinctive/2 {
-				cover(within(value), within(placeholder))
-			}
+			cover(within(value), within(placeholder))
 		}
 	}
 	// One secret may lie within another.
@@ -91,33 +95,94 @@ func (s scrubber) undecided(data []byte) (longest int) {
 	return longest
 }
 
-// A scrubbedBody holds back only what may yet turn out to be a secret, so that a
-// streamed reply stays streamed.
+// lastWord returns the length of an end of data that takes in all that is undecided,
+// and that as a rule is the same whatever the secrets are.
+func (s scrubber) lastWord(data []byte) (length int) {
+	for len(s) > 0 && length < min(len(data), len(s[0].found)-1) {
+		if b := data[len(data)-1-length]; !isAlphanumeric(rune(b)) && !strings.ContainsRune(`-_.~+/=%\`, rune(b)) {
+			break
+		}
+		length++
+	}
+	return max(length, s.undecided(data))
+}
+
+// pause is how long a reply must stand still for its last word to be passed on.
+const pause = 50 * time.Millisecond
+
+// A scrubbedBody holds back the last word of what has come, which may turn out to be
+// a secret. If it held only what begins one, then a command whose own text the server
+// repeats could test guesses by where the reply is cut.
 type scrubbedBody struct {
 	io.Closer
 	from     io.Reader
 	scrubber scrubber
 	pending  []byte
-	ready    int // how much of pending is decided
-	err      error
+	// Of pending, so much has been passed on, and so much may be.
+	sent, ready int
+	err         error
+
+	buffer []byte
+	// reading is set while a read goes on in the background.
+	reading chan piece
+}
+
+type piece struct {
+	data []byte
+	err  error
 }
 
 func (b *scrubbedBody) Read(p []byte) (int, error) {
-	for b.ready == 0 && b.err == nil && len(p) > 0 {
-		var n int
-		n, b.err = b.from.Read(p)
-		b.pending = append(b.pending, p[:n]...)
-		b.scrubber.scrub(b.pending)
-		if b.ready = len(b.pending); b.err != io.EOF { // a reply that was cut may have been cut in a secret
-			b.ready -= b.scrubber.undecided(b.pending)
+	for b.ready <= b.sent && b.err == nil && len(p) > 0 {
+		undecided := b.scrubber.undecided(b.pending)
+		done := min(b.sent, len(b.pending)-undecided)
+		b.pending, b.sent = append(b.pending[:0], b.pending[done:]...), b.sent-done
+		// Many a message ends as a secret begins, and so little gives nothing away.
+		if b.ready = len(b.pending); undecided >= minDistinctive/2 {
+			b.ready -= undecided
+		}
+		if next, paused := b.next(b.ready > b.sent); !paused {
+			b.pending, b.err = append(b.pending, next.data...), next.err
+			b.scrubber.scrub(b.pending)
+			if b.ready = len(b.pending); b.err != io.EOF { // a reply that was cut may have been cut in a secret
+				b.ready -= b.scrubber.lastWord(b.pending)
+			}
 		}
 	}
-	if b.ready == 0 {
+	if b.ready <= b.sent {
 		return 0, b.err
 	}
-	n := copy(p, b.pending[:b.ready])
-	b.pending, b.ready = append(b.pending[:0], b.pending[n:]...), b.ready-n
+	n := copy(p, b.pending[b.sent:b.ready])
+	b.sent += n
 	return n, nil
+}
+
+func (b *scrubbedBody) next(impatient bool) (next piece, paused bool) {
+	if b.buffer == nil {
+		b.buffer = make([]byte, 16<<10)
+	}
+	read := func() piece {
+		n, err := b.from.Read(b.buffer)
+		return piece{b.buffer[:n], err}
+	}
+	if b.reading == nil && !impatient {
+		return read(), false
+	}
+	if b.reading == nil {
+		b.reading = make(chan piece, 1)
+		go func(done chan<- piece) { done <- read() }(b.reading)
+	}
+	var patience <-chan time.Time
+	if impatient {
+		patience = time.After(pause)
+	}
+	select {
+	case next = <-b.reading:
+		b.reading = nil
+		return next, false
+	case <-patience:
+		return next, true
+	}
 }
 
 const maxMessageBytes = 32 << 20

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 
 	"pgregory.net/rapid"
 )
@@ -78,4 +80,43 @@ func FuzzQuery(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestWhereAReplyIsCutTellsNothingOfTheSecret(t *testing.T) {
+	first := func(guess string) int {
+		body := &scrubbedBody{from: io.MultiReader(strings.NewReader("echo: "+guess), strings.NewReader(" more")), scrubber: newScrubber("sk-MadeUp7Key")}
+		n, _ := body.Read(make([]byte, 99))
+		return n
+	}
+	if right, wrong := first("sk-Mad"), first("sk-Mae"); right != wrong {
+		t.Errorf("%d bytes after a right guess, and %d after a wrong one", right, wrong)
+	}
+}
+
+func TestAReplyThatPausesInAWordIsPassedOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, server := io.Pipe()
+		go func() {
+			for _, part := range []string{"a word", " t", "op-", "secret"} {
+				_, _ = io.WriteString(server, part)
+				time.Sleep(time.Hour)
+			}
+			server.Close()
+		}()
+		began, body, first := time.Now(), &scrubbedBody{from: from, scrubber: newScrubber("top-secret")}, make([]byte, 6)
+		if _, err := io.ReadFull(body, first); err != nil || time.Since(began) != pause {
+			t.Errorf("got %q after %v: %v", first, time.Since(began), err)
+		}
+		if rest, _ := io.ReadAll(body); len(rest) != 11 || bytes.Contains(rest, []byte("op-")) {
+			t.Errorf("then %q", rest)
+		}
+	})
+}
+
+func TestAPlainWordIsNoSecret(t *testing.T) {
+	for value, scrubbed := range map[string]bool{"ollama": false, "x": false, "hunter2": true, "password": true} {
+		if got := newScrubber(value).text("import " + value); (got != "import "+value) != scrubbed {
+			t.Errorf("%s: %q", value, got)
+		}
+	}
 }

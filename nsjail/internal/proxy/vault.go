@@ -122,7 +122,10 @@ func reveal(header http.Header, secrets []*secret) {
 		}
 		return text
 	}
-	for _, values := range header {
+	for name, values := range header {
+		if name == "Origin" || name == "Range" || strings.HasPrefix(name, "Access-Control-") {
+			continue // servers repeat these, in parts and reworded
+		}
 		for i, value := range values {
 			values[i] = swap(value)
 			if scheme, encoded, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Basic") {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/workspace"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -20,6 +21,9 @@ const annex = "/dev/shm/.granted"
 type Extension struct {
 	// Part is the view of that path alone, and Whole what the command then has.
 	Part, Whole *View
+	// Reach, unless nil, is what the repositories in Path run of the paths that were
+	// writable already. It is too late to mount over that.
+	Reach *workspace.Survey
 	// Path is the host's, and Place is where it is mounted.
 	Path, Place string
 	// Plan expects a mount of Path, with Attr, as its one attachment.
@@ -55,8 +59,18 @@ func (v *View) Extend(request *Request, name string, access Access, landlocked b
 			part.pinLinks(hidden)
 		}
 	}
+	for _, grant := range v.grants {
+		if grant.Origin == Secret && hostpath.Within(grant.Path, file.path) {
+			part.grants[grant.Path] = new(*grant)
+		}
+	}
 	part.protect(request.Protected)
-	part.survey(request)
+	// The repositories that were writable already may name files in the new path.
+	earlier, scope := v.scope(request), part.scope(request)
+	if access == Writable {
+		scope.Roots, scope.GitDirs = append(scope.Roots, earlier.Roots...), append(scope.GitDirs, earlier.GitDirs...)
+	}
+	part.survey(request, scope)
 	if part.At(file.path).Access != access {
 		return nil, errors.New("it is hidden or protected")
 	}
@@ -65,6 +79,10 @@ func (v *View) Extend(request *Request, name string, access Access, landlocked b
 	whole.noteWorkspace(file.path)
 
 	e := &Extension{Part: part, Whole: &whole, Path: file.path, Place: file.path}
+	if access == Writable && file.isDir() && !hostpath.WithinAny(file.path, earlier.Roots) {
+		earlier.Roots, earlier.GitDirs, earlier.Files, earlier.Hidden = []string{file.path}, nil, nil, nil
+		e.Reach = workspace.Take(earlier)
+	}
 	e.Plan.Mounts, e.Plan.GitRedirects = part.Mounts(MountOptions{}), part.Survey.Redirects
 	top := &e.Plan.Mounts[slices.IndexFunc(e.Plan.Mounts, func(m plan.Mount) bool { return m.Target == file.path })]
 	top.Kind, top.Tree, e.Attr = plan.Attach, 1, top.Attr

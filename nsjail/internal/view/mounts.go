@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/homes"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
@@ -48,7 +49,7 @@ type MountOptions struct {
 	// Files are to be created read-only, or to cover the host's, by path.
 	Files map[string]string
 	// Kept has the content that private copies start with, by their real paths.
-	Kept map[string]string
+	Kept map[string]homes.Version
 	// OpenProc leaves /proc writable and whole. The kernel mounts another only for one
 	// who sees such a one.
 	OpenProc bool
@@ -89,9 +90,9 @@ func (v *View) Mounts(options MountOptions) []plan.Mount {
 			var steps []plan.Mount
 			m, steps = v.copyOf(p.Grant, m.Attr)
 			mounts = append(mounts, steps...)
-			for name, text := range options.Kept {
-				if place := v.CopyOf(name); place != "" && hostpath.Within(name, p.Path) {
-					mounts = append(mounts, plan.Mount{Kind: plan.File, Source: text, Mode: 0o644, Target: Store + "/" + place})
+			for name, kept := range options.Kept {
+				if place := v.CopyOf(name); place != "" && kept.Text != "" && hostpath.Within(name, p.Path) {
+					mounts = append(mounts, plan.Mount{Kind: plan.File, Source: kept.Text, Mode: 0o644, Target: Store + "/" + place})
 				}
 			}
 		}

@@ -140,7 +140,7 @@ func Resolve(request *Request, disownEtc func() bool) (*View, error) {
 	// From here on, steps only tighten.
 	v.hideSecrets(disownEtc)
 	v.protect(request.Protected)
-	v.survey(request)
+	v.survey(request, v.scope(request))
 	if request.AllowExec != nil {
 		if err := v.limitExec(request); err != nil {
 			return nil, err

@@ -14,11 +14,9 @@ import (
 // Store is where a sandbox keeps the private copies of protected files.
 const Store = "/dev/.spawnguard"
 
-// survey guards what programs outside would run of the writable paths.
-func (v *View) survey(request *Request) {
+func (v *View) scope(request *Request) *workspace.Scope {
 	scope := &workspace.Scope{Access: make(map[string]bool, len(v.grants)), Home: v.Home, UID: request.UID, Kept: request.Kept}
-	grants := v.sorted()
-	for _, grant := range grants {
+	for _, grant := range v.sorted() {
 		writable := grant.Access == Writable && !grant.cache
 		scope.Access[grant.Path] = writable
 		if writable && grant.Origin == Named {
@@ -38,6 +36,12 @@ func (v *View) survey(request *Request) {
 			scope.Roots = append(scope.Roots, grant.Path)
 		}
 	}
+	return scope
+}
+
+// survey guards what programs outside would run of the writable paths.
+func (v *View) survey(request *Request, scope *workspace.Scope) {
+	grants := v.sorted()
 	v.Survey = workspace.Take(scope)
 	v.pinned = append(v.pinned, v.Survey.Pins...)
 	hasStore := v.At("/dev").Access == Kernel
