@@ -6,11 +6,10 @@
 package live
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"strings"
@@ -71,11 +70,7 @@ type reply struct {
 }
 
 // NewID returns a name for a sandbox.
-func NewID() string {
-	var id [4]byte
-	_, _ = rand.Read(id[:]) // it never fails
-	return hex.EncodeToString(id[:])
-}
+func NewID() string { return fmt.Sprintf("%08x", rand.Uint32()) }
 
 // prefix starts the addresses of this user's sandboxes, under this state directory.
 func prefix() string {
