@@ -26,7 +26,8 @@ func actAsClient(server string) {
 		request := must(http.NewRequest(http.MethodGet, server, nil))
 		request.Header.Set("Authorization", "Bearer "+os.Getenv("KEY"))
 		fmt.Print(interleave(200, time.Millisecond, func() {
-			reply := must(http.DefaultClient.Do(request))
+			reply, err := http.DefaultClient.Do(request)
+			check(err)
 			must(io.Copy(io.Discard, reply.Body))
 			check(reply.Body.Close())
 		})[0].median())
