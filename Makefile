@@ -5,19 +5,25 @@ PROGRAMS := $(notdir $(wildcard cmd/*))
 STATIC := -trimpath -tags netgo,osusergo -ldflags '-s -w -linkmode external -extldflags -static'
 PURE_GO := ./nsjail/... ./seccomp ./profiles ./audit/journal ./guard/... ./mcp/... ./cmd/spawnguard ./cmd/spawnguard-mcp
 GUEST_TESTS := ./test/confinement ./test/cgroup ./test/neighbours ./test/stock ./test/systemd ./test/apparmor
+ARM64_TESTS := ./test/confinement ./test/packages ./seccomp
+BIN := bin
 PREFIX ?= /usr/local
 
 export PATH := $(CURDIR)/.cache/bin:$(PATH):/usr/sbin:/sbin
 WITH_PROGRAMS := hack/with-programs.sh
 
 .NOTPARALLEL:
-.PHONY: build install deps lint cross test test-host test-race test-other-user test-guest bench soak dist clean
+.PHONY: build build-arm64 install deps lint cross test test-host test-race test-other-user test-guest test-arm64 bench soak dist clean
 
 # The programs that start sandboxes link no C library, which would slow each launch.
 build:
 	@hack/deps.sh build
-	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o bin/ ./cmd/spawnguard ./cmd/spawnguard-mcp
-	CGO_ENABLED=1 go build $(STATIC) -o bin/ ./cmd/spawnguard-scan
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o $(BIN)/ ./cmd/spawnguard ./cmd/spawnguard-mcp
+	CGO_ENABLED=1 go build $(STATIC) -o $(BIN)/ ./cmd/spawnguard-scan
+
+build-arm64:
+	@hack/deps.sh arm64
+	GOARCH=arm64 CC=aarch64-linux-gnu-gcc $(MAKE) build BIN=.cache/arm64/bin
 
 # Builds nothing, so that it can run under sudo.
 install:
@@ -26,7 +32,7 @@ install:
 deps:
 	@hack/deps.sh test
 
-test: lint cross test-host test-other-user test-race test-guest
+test: lint cross test-host test-other-user test-race test-guest test-arm64
 
 lint: deps
 	@unformatted=$$(git ls-files -co --exclude-standard '*.go' | grep -v /testdata/ | xargs gofmt -l); \
@@ -36,7 +42,7 @@ lint: deps
 	go vet -tags seccomp,guest ./...
 	golangci-lint run --allow-serial-runners
 
-cross:
+cross: build-arm64
 	CGO_ENABLED=0 go build $(PURE_GO)
 	CGO_ENABLED=0 GOARCH=arm64 go build -trimpath $(PURE_GO)
 
@@ -53,6 +59,9 @@ test-race: deps build
 
 test-guest: deps build
 	CGO_ENABLED=0 go test -count=1 -timeout 40m -tags guest -exec $(CURDIR)/hack/vm/run.sh $(GUEST_TESTS) $(TESTFLAGS)
+
+test-arm64: deps build-arm64
+	GOARCH=arm64 CGO_ENABLED=0 go test -count=1 -timeout 40m -trimpath -tags guest -exec $(CURDIR)/hack/vm/run.sh $(ARM64_TESTS) $(TESTFLAGS)
 
 # The programs are installed, as their peers are: the page cache holds a file
 # that the linker has just written in small pieces, which take longer to map.

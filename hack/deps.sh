@@ -10,6 +10,10 @@ nfpm=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
 # Each entry is PACKAGE:PROOF, the proof being a program or a file that it brings.
 build_packages=(make:make gcc:gcc libc6-dev:/usr/include/stdio.h)
+dist_packages=()
+if [[ $(uname -m) == x86_64 ]]; then
+	dist_packages=(gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc libc6-dev-arm64-cross:/usr/aarch64-linux-gnu/include/stdio.h)
+fi
 peer_packages=(
 	bubblewrap:bwrap
 	nodejs:node
@@ -37,8 +41,10 @@ test_packages=(
 	procps:ps
 	python3:/usr/bin/python3
 	python3-pip:/usr/bin/pip3
+	qemu-system-arm:qemu-system-aarch64
 	qemu-system-x86:qemu-system-x86_64
 	rbenv:rbenv
+	rpm:rpm
 	sqlite3:sqlite3
 	redis-server:redis-server
 	systemd:/usr/bin/busctl
@@ -93,18 +99,36 @@ install_npm_packages() {
 # The guest's kernel, AppArmor's tools and Podman's profile are only unpacked:
 # installing them would change how this machine works.
 unpack() {
-	local dir=.cache/$1 package=$2
+	local dir=.cache/$1 package=$2 apt_options=("${@:3}")
 	rm -rf "$dir.partial"
 	mkdir -p "$dir.partial"
-	(cd "$dir.partial" && apt-get download -qq "$package" && dpkg-deb -x ./*.deb . && rm ./*.deb)
+	(cd "$dir.partial" && apt-get "${apt_options[@]}" download -qq "$package" && dpkg-deb -x ./*.deb . && rm ./*.deb)
 	mv "$dir.partial" "$dir"
+}
+
+newest_kernel() {
+	apt-cache "${@:2}" depends "linux-image-cloud-$1" linux-image-virtual | awk '/Depends: linux-image-[0-9]/ && !seen++ { print $2 }'
+}
+
+# apt gets lists of its own, so that this machine's architectures stay as they are.
+unpack_arm64_guest() {
+	[[ -d .cache/arm64/kernel && -d .cache/arm64/busybox ]] && return
+	local state=$PWD/.cache/arm64/apt
+	local apt=(-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "APT::Sandbox::User=$(id -un)"
+		-o "Dir::State::Lists=$state/lists" -o Dir::State::status=/dev/null -o "Dir::Cache=$state")
+	mkdir -p "$state/lists/partial"
+	# A source that has no arm64 fails, and the others may do.
+	apt-get "${apt[@]}" update -qq || true
+	[[ -d .cache/arm64/kernel ]] || unpack arm64/kernel "$(newest_kernel arm64 "${apt[@]}")" "${apt[@]}"
+	[[ -d .cache/arm64/busybox ]] || unpack arm64/busybox busybox-static "${apt[@]}"
+	rm -r "$state"
 }
 
 unpack_for_tests() {
 	[[ -d .cache/kernel && -d .cache/apparmor && -d .cache/podman ]] && return
 	update_lists
 	local kernel
-	kernel=$(apt-cache depends linux-image-cloud-amd64 linux-image-virtual | awk '/Depends: linux-image-[0-9]/ && !seen++ { print $2 }')
+	kernel=$(newest_kernel amd64)
 	[[ -d .cache/kernel ]] || unpack kernel "$kernel"
 	[[ -d .cache/apparmor ]] || unpack apparmor apparmor
 	[[ -d .cache/podman ]] || unpack podman golang-github-containers-common
@@ -118,18 +142,22 @@ bench)
 	install_packages "${build_packages[@]}" "${peer_packages[@]}"
 	install_npm_packages
 	;;
+arm64)
+	install_packages "${build_packages[@]}" "${dist_packages[@]}"
+	;;
 dist)
 	install_go_tool "$nfpm"
 	;;
 test)
-	install_packages "${build_packages[@]}" "${peer_packages[@]}" "${test_packages[@]}"
+	install_packages "${build_packages[@]}" "${dist_packages[@]}" "${peer_packages[@]}" "${test_packages[@]}"
 	install_go_tool "$golangci_lint"
 	install_go_tool "$nfpm"
 	install_npm_packages
 	unpack_for_tests
+	unpack_arm64_guest
 	;;
 *)
-	echo "usage: $0 build|test|bench|dist" >&2
+	echo "usage: $0 build|arm64|test|bench|dist" >&2
 	exit 2
 	;;
 esac

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Packs the programs in bin/ as a tarball and a .deb in the given directory, with
-# a tarball of the launcher for arm64.
+# Packs the programs in bin/ as a tarball, a .deb and an rpm in the given
+# directory. On amd64 it builds and packs them for arm64 too.
 set -euo pipefail
 mkdir -p "$1"
 out=$(realpath "$1")
@@ -9,9 +9,8 @@ checkout=$PWD
 PATH=$checkout/.cache/bin:$PATH
 programs=${SPAWNGUARD_TEST_BIN:-bin}
 VERSION=$("$programs/spawnguard" --version | awk '{ print $NF }')
-ARCH=$(go env GOHOSTARCH)
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
-export VERSION ARCH SOURCE_DATE_EPOCH
+export VERSION SOURCE_DATE_EPOCH
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 umask 022
@@ -41,30 +40,40 @@ copyright() {
 		done
 	done < <(
 		echo "Go $(go env GOROOT)"
-		go list -deps -tags seccomp -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/... | sort -u
+		go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/... | sort -u
 	)
 }
-copyright >"$work/copyright"
-cat "$work/copyright" - >"$share/doc/spawnguard/copyright" <<END
+copyright >"$share/doc/spawnguard/copyright"
+cat >>"$share/doc/spawnguard/copyright" <<END
 
----- The GNU C Library and libseccomp
+---- The GNU C Library
 
-spawnguard-scan links both statically, under the GNU Lesser General Public License 2.1.
-Running make in spawnguard's source links it with other versions.
+spawnguard-scan links it statically, under the GNU Lesser General Public License 2.1.
+Running make in spawnguard's source links it with another version.
 END
 
-pack() {
-	tar -C "$1" -c --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \
-		--transform "s,^\.,$2," . | gzip -n >"$out/$2.tar.gz"
-}
-pack "$tree" "spawnguard-$VERSION-linux-$ARCH"
-
 cp -r hack/deb/. "$work"
-(cd "$work" && nfpm package --packager deb --target "$out/spawnguard_${VERSION}_$ARCH.deb")
 
-CGO_ENABLED=0 GOARCH=arm64 go build -trimpath -ldflags '-s -w' -o "$work/arm64/bin/" ./cmd/spawnguard
-install -D -m 644 -t "$work/arm64/share/doc/spawnguard" "$work/copyright"
-pack "$work/arm64" "spawnguard-launcher-$VERSION-linux-arm64"
+# pack ARCH RPM_ARCH PROGRAMS
+pack() {
+	local name=spawnguard-$VERSION-linux-$1
+	install -t "$tree/bin" "$3"/spawnguard{,-mcp,-scan}
+	tar -C "$tree" -c --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \
+		--transform "s,^\.,$name," . | gzip -n >"$out/$name.tar.gz"
+	(cd "$work" && ARCH=$1 nfpm package --packager deb --target "$out/spawnguard_${VERSION}_$1.deb")
+	# Distributions that use rpm keep zsh's completions elsewhere.
+	mv "$share"/zsh/{vendor-completions,site-functions}
+	(cd "$work" && ARCH=$1 nfpm package --packager rpm --target "$out/spawnguard-$VERSION-1.$2.rpm")
+	mv "$share"/zsh/{site-functions,vendor-completions}
+}
+
+if [[ $(go env GOHOSTARCH) == arm64 ]]; then
+	pack arm64 aarch64 "$programs"
+else
+	pack amd64 x86_64 "$programs"
+	make -s build-arm64
+	pack arm64 aarch64 .cache/arm64/bin
+fi
 
 cd "$out"
 sha256sum spawnguard*"$VERSION"* >SHA256SUMS

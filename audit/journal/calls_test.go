@@ -152,7 +152,7 @@ func TestLastCallsReadOnlyTheEnd(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 	var last error
-	for _, last = range Calls(dir, Query{Last: 3}) { //nolint:revive // only the last error matters
+	for _, last = range Calls(dir, Query{Last: 3}) {
 	}
 	if last == nil {
 		t.Error("the control: the line before them can be read")

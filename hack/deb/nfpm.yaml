@@ -14,6 +14,10 @@ contents:
   - src: tree
     dst: /usr
     type: tree
-scripts:
-  postinstall: postinst
-  preremove: prerm
+rpm:
+  buildhost: localhost
+overrides:
+  deb:
+    scripts:
+      postinstall: postinst
+      preremove: prerm

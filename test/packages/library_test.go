@@ -1,3 +1,6 @@
+// These tests build for this machine, and so stay out of the arm64 guest.
+//go:build amd64
+
 package packages
 
 import (

@@ -1,21 +1,21 @@
+// These tests build for this machine, and so stay out of the arm64 guest.
+//go:build amd64
+
 package packages
 
 import (
 	"debug/elf"
-	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
-
-	docker "github.com/moby/profiles/seccomp"
 
 	"github.com/spawnguard/spawnguard/internal/version"
 	"github.com/spawnguard/spawnguard/test/internal/testbed"
 )
-
-const checkout = "../.."
 
 // build runs a command in the checkout, which must succeed.
 func build(t *testing.T, name string, args ...string) string {
@@ -27,66 +27,6 @@ func build(t *testing.T, name string, args ...string) string {
 		t.Fatalf("%v: %+v", cmd.Args, result)
 	}
 	return result.Stdout
-}
-
-// checkMainJobs runs each program as a user would, away from the checkout.
-func checkMainJobs(t *testing.T, bin string) {
-	t.Helper()
-	home := t.TempDir()
-	work := filepath.Join(home, "work")
-	testbed.WriteFile(t, filepath.Join(home, "secret"), "hush\n", 0o644)
-	testbed.WriteFile(t, filepath.Join(work, "tool.py"), "import os, sys\nos.system('ls ' + sys.argv[1])\n", 0o644)
-	const session = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}
-{"jsonrpc":"2.0","method":"notifications/initialized"}
-{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"execute_command","arguments":{"command":"ls"}}}`
-	for script, want := range map[string]string{
-		`spawnguard --version`: version.Number,
-		`spawnguard doctor`:    "can run confined",
-		`cat ../secret; spawnguard run -- sh -c 'echo kept >file; cat ../secret || echo refused'; cat file`: "hush\nrefused\nkept\n",
-		`spawnguard scan .`: "tool.py",
-		// The server's input stays open until the answer has come.
-		`mkfifo ../done; { echo '` + session + `'; cat ../done; } | spawnguard mcp --root . --allow ls | { grep -m 1 '"id":2'; : >../done; }`: "tool.py",
-	} {
-		cmd := exec.Command("timeout", "60", "sh", "-c", script)
-		cmd.Dir, cmd.Env = work, []string{"HOME=" + home, "PATH=" + bin + ":/usr/bin:/bin"}
-		if result := testbed.Run(t, cmd); !strings.Contains(result.Stdout, want) {
-			t.Errorf("%s\n%+v, want %q", script, result, want)
-		}
-	}
-}
-
-// runWithProfile runs "mkdir made" under a seccomp profile.
-func runWithProfile(t *testing.T, bin, profile string) testbed.Result {
-	cmd := exec.Command(filepath.Join(bin, "spawnguard"), "run", "--seccomp-profile", "profile.json", "--", "mkdir", "made")
-	cmd.Dir, cmd.Env = t.TempDir(), []string{"PATH=/usr/bin:/bin"}
-	testbed.WriteFile(t, filepath.Join(cmd.Dir, "profile.json"), profile, 0o644)
-	return testbed.Run(t, cmd)
-}
-
-func checkSeccompProfiles(t *testing.T, bin string) {
-	t.Helper()
-	dockerDefault, err := json.Marshal(docker.DefaultProfile())
-	if err != nil {
-		t.Fatal(err)
-	}
-	podmanDefault, err := os.ReadFile(checkout + "/.cache/podman/usr/share/containers/seccomp.json")
-	if err != nil {
-		testbed.Unavailable(t, "%v; make test unpacks it", err)
-	}
-	for _, c := range []struct {
-		profile, stderr string
-		status          int
-	}{
-		{string(dockerDefault), "", 0},
-		{string(podmanDefault), "", 0},
-		{strings.NewReplacer(`"mkdir",`, "", `"mkdirat",`, "").Replace(string(podmanDefault)), "not implemented", 1},
-		{`{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["mkdir", "mkdirat"], "action": "SCMP_ACT_ERRNO"}]}`, "not permitted", 1},
-		{`{"defaultAction": "ALLOW"}`, `profile.json: defaultAction: unknown action "ALLOW"`, 125},
-	} {
-		if result := runWithProfile(t, bin, c.profile); result.Status != c.status || !strings.Contains(result.Stderr, c.stderr) {
-			t.Errorf("%.80s: %+v", c.profile, result)
-		}
-	}
 }
 
 func checkStatic(t *testing.T, path string, machine elf.Machine) {
@@ -156,12 +96,34 @@ func TestDist(t *testing.T) {
 			}
 		}
 	})
-	t.Run("tarballs", func(t *testing.T) {
-		amd64, arm64 := "spawnguard-"+version.Number+"-linux-amd64", "spawnguard-launcher-"+version.Number+"-linux-arm64"
-		for _, name := range []string{amd64, arm64} {
-			build(t, "tar", "-C", unpacked, "-xf", filepath.Join(out, name+".tar.gz"))
+	t.Run("rpm", func(t *testing.T) {
+		rpm, root := filepath.Join(out, "spawnguard-"+version.Number+"-1.x86_64.rpm"), t.TempDir()
+		build(t, "sh", "-c", `rpm2cpio "$0" | cpio -idD "$1" --no-absolute-filenames`, rpm, root)
+		checkMainJobs(t, root+"/usr/bin")
+		checkSeccompProfiles(t, root+"/usr/bin")
+		// Another package owns these, with another mode, and rpm would refuse to install.
+		files := strings.Fields(build(t, "rpm", "--dbpath", t.TempDir(), "-qpl", rpm))
+		if slices.Contains(files, "/usr") || slices.Contains(files, "/usr/bin") || !slices.Contains(files, "/usr/share/zsh/site-functions/_spawnguard") {
+			t.Errorf("its files: %q", files)
 		}
-		checkMainJobs(t, filepath.Join(unpacked, amd64, "bin"))
-		checkStatic(t, filepath.Join(unpacked, arm64, "bin/spawnguard"), elf.EM_AARCH64)
+	})
+	t.Run("tarball", func(t *testing.T) {
+		name := "spawnguard-" + version.Number + "-linux-amd64"
+		build(t, "tar", "-C", unpacked, "-xf", filepath.Join(out, name+".tar.gz"))
+		checkMainJobs(t, filepath.Join(unpacked, name, "bin"))
+		checkSeccompProfiles(t, filepath.Join(unpacked, name, "bin"))
+	})
+	t.Run("arm64", func(t *testing.T) {
+		for file, unpack := range map[string]string{
+			"spawnguard-%s-linux-arm64.tar.gz": `mkdir usr && tar -C usr --strip-components 1 -xf "$0"`,
+			"spawnguard_%s_arm64.deb":          `test "$(dpkg-deb -f "$0" Architecture)" = arm64 && dpkg-deb -x "$0" .`,
+			"spawnguard-%s-1.aarch64.rpm":      `test "$(rpm --dbpath "$PWD/db" -qp --qf '%{ARCH}' "$0")" = aarch64 && rpm2cpio "$0" | cpio -id --no-absolute-filenames`,
+		} {
+			root := t.TempDir()
+			build(t, "env", "-C", root, "sh", "-c", unpack, filepath.Join(out, fmt.Sprintf(file, version.Number)))
+			for _, name := range []string{"spawnguard", "spawnguard-mcp", "spawnguard-scan"} {
+				checkStatic(t, filepath.Join(root, "usr/bin", name), elf.EM_AARCH64)
+			}
+		}
 	})
 }
