@@ -2,9 +2,14 @@ package journal
 
 import (
 	"bufio"
+	"crypto/tls"
+	"encoding/pem"
+	"fmt"
 	"io"
 	"log"
 	"net"
+	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -72,6 +77,22 @@ func TestBadCollectorIsRefused(t *testing.T) {
 	for _, address := range []string{"127.0.0.1:9", "tcp://127.0.0.1", "tls://127.0.0.1:99999", "unix://", "udp://127.0.0.1:9"} {
 		if _, err := Open(t.TempDir(), Options{Collector: address}); err == nil || !strings.Contains(err.Error(), "a collector is") {
 			t.Errorf("%s: %v", address, err)
+		}
+	}
+}
+
+func TestCollectorOverTLSMustBeTrusted(t *testing.T) {
+	server := httptest.NewTLSServer(nil) // for its certificate, which names 127.0.0.1 and not localhost
+	server.Close()
+	authority := filepath.Join(t.TempDir(), "ca.pem")
+	must(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	t.Setenv("SSL_CERT_FILE", authority)
+	for host, trusted := range map[string]bool{"127.0.0.1": true, "localhost": false} {
+		dir, listener := t.TempDir(), tls.NewListener(listen(t, "tcp", "127.0.0.1:0"), server.TLS)
+		address := fmt.Sprintf("tls://%s:%d", host, listener.Addr().(*net.TCPAddr).Port)
+		appendCalls(t, open(t, dir, Options{Collector: address, Log: log.New(io.Discard, "", 0)}), 1)
+		if got, err := bufio.NewReader(accept(t, listener)).ReadString('\n'); (got == readActive(t, dir)) != trusted {
+			t.Errorf("%s got %q, %v", address, got, err)
 		}
 	}
 }
