@@ -172,6 +172,11 @@ func (l *link) serve(ctx context.Context, message envelope, text []byte) wire.JS
 	if x.task != nil {
 		return resultReply(message.ID, x.task)
 	}
+	if response, ok := reply.(wire.JSONRPCResponse); ok {
+		if result, ok := response.Result.(*wire.CallToolResult); ok && result.ResultType == "" {
+			return resultReply(message.ID, flatten(result))
+		}
+	}
 	return reply
 }
 

@@ -185,6 +185,29 @@ func noticeText(notices []string) string {
 	return "[" + strings.Join(notices, "]\n[") + "]"
 }
 
+// A toolResult is a [wire.CallToolResult] as plain data. That type encodes itself by
+// way of a map, which takes two more passes over a command's output.
+type toolResult struct {
+	Meta              *wire.Meta      `json:"_meta,omitempty"`
+	ResultType        wire.ResultType `json:"resultType,omitempty"`
+	Content           []textItem      `json:"content"`
+	IsError           bool            `json:"isError,omitempty"`
+	StructuredContent json.RawMessage `json:"structuredContent,omitempty"`
+}
+
+type textItem struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+func flatten(result *wire.CallToolResult) *toolResult {
+	flat := &toolResult{Content: make([]textItem, len(result.Content)), IsError: result.IsError, StructuredContent: structuredIn(result)}
+	for i, item := range result.Content {
+		flat.Content[i] = textItem{wire.ContentTypeText, item.(wire.TextContent).Text}
+	}
+	return flat
+}
+
 func structuredIn(result *wire.CallToolResult) json.RawMessage {
 	if result.RawStructuredContent != nil {
 		return result.RawStructuredContent

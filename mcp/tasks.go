@@ -29,15 +29,6 @@ type taskState struct {
 	Answer  *toolResult     `json:"answer,omitempty"`
 }
 
-// A toolResult is a [wire.CallToolResult] that has been encoded.
-type toolResult struct {
-	Meta              *wire.Meta      `json:"_meta,omitempty"`
-	ResultType        wire.ResultType `json:"resultType,omitempty"`
-	Content           json.RawMessage `json:"content,omitempty"`
-	StructuredContent json.RawMessage `json:"structuredContent,omitempty"`
-	IsError           bool            `json:"isError,omitempty"`
-}
-
 // taskState returns nil for a job that is no task.
 func (j *job) taskState(state string, withAnswer bool) *taskState {
 	j.mu.Lock()
@@ -60,8 +51,7 @@ func (j *job) taskState(state string, withAnswer bool) *taskState {
 		task.Status, task.Message = wire.TaskStatusFailed, failureIn(answer)
 	}
 	if withAnswer {
-		encoded, _ := json.Marshal(answer) // it is made of strings and numbers
-		_ = json.Unmarshal(encoded, &task.Answer)
+		task.Answer = flatten(answer)
 	}
 	return task
 }
