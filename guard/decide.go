@@ -41,6 +41,8 @@ type Step struct {
 	Outside []string
 
 	advise func(nsjail.Want) string
+	// asks has a connection to a host that is not allowed wait for the operator.
+	asks bool
 }
 
 // Stage is the former name of [Step].
@@ -160,7 +162,7 @@ func (g *Guard) step(request *Request, command *Command, r *rule, dir string) (S
 	if err != nil {
 		return Step{}, err
 	}
-	step := Step{Command: *command, Rule: r.command, Tier: g.tier(r), Path: path, Spec: sandbox, advise: profiles.Adviser{Grant: grant}.Advise}
+	step := Step{Command: *command, Rule: r.command, Tier: g.tier(r), Path: path, Spec: sandbox, advise: profiles.Adviser{Grant: grant}.Advise, asks: grant.Ask}
 	spec := &step.Spec
 	view := scope{engine: g.engine, spec: spec, dir: dir, writes: r.command.Effect == profiles.Write, mayAsk: request.External}
 	if err := view.check(r.programName(), command); err != nil {

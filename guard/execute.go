@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spawnguard/spawnguard/audit/journal"
+	"github.com/spawnguard/spawnguard/internal/live"
 	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
@@ -93,6 +94,8 @@ func (x *execution) runList(steps []Step) error {
 type process struct {
 	record journal.Record
 	cmd    *nsjail.Cmd
+	// unlist, if set, ends the asking about its hosts.
+	unlist func()
 	// failed says why it did not start.
 	failed error
 }
@@ -165,7 +168,15 @@ func (x *execution) start(p *process, step *Step, stdin io.Reader, stdout io.Wri
 		cmd.Stage, cmd.Pool = x.stageDir, nil
 		profiles.DropCache(&cmd.Spec)
 	}
+	var asker *live.Server
+	if step.asks {
+		asker = &live.Server{ID: live.NewID()}
+		cmd.Ask = asker.Ask
+	}
 	if p.failed = cmd.Start(); p.failed == nil {
+		if asker != nil {
+			p.unlist = asker.Serve(asking{cmd, time.Now()})
+		}
 		if p.cmd = cmd; x.terminal != nil {
 			x.terminal.startTyping()
 		}
@@ -198,6 +209,9 @@ func (x *execution) finish(p *process) {
 	switch {
 	case p.cmd != nil:
 		err := p.cmd.Wait()
+		if p.unlist != nil {
+			p.unlist()
+		}
 		if _, exited := errors.AsType[*nsjail.ExitError](err); err != nil && !exited {
 			x.stop(err) // an earlier cause stands
 		}

@@ -2,7 +2,6 @@ package profiles
 
 import (
 	"cmp"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,11 +51,22 @@ func (g *granter) withholdSecrets(m *toolconfig.Manager, root string) {
 	}
 }
 
+// matchesIn lists a directory only for a step that has a star, unlike Glob, as every
+// call pays for this. So what it returns need not exist.
 func matchesIn(dir, patterns string) (paths []string) {
 	for pattern := range strings.FieldsSeq(patterns) {
-		names, _ := fs.Glob(os.DirFS(dir), pattern)
-		for _, name := range names {
-			paths = append(paths, filepath.Join(dir, name))
+		star := strings.Index(pattern, "*")
+		if star < 0 {
+			paths = append(paths, filepath.Join(dir, pattern))
+			continue
+		}
+		start := strings.LastIndex(pattern[:star], "/") + 1
+		step, rest, _ := strings.Cut(pattern[start:], "/")
+		entries, _ := os.ReadDir(filepath.Join(dir, pattern[:start]))
+		for _, entry := range entries {
+			if matched, _ := filepath.Match(step, entry.Name()); matched {
+				paths = append(paths, matchesIn(filepath.Join(dir, pattern[:start], entry.Name()), cmp.Or(rest, "."))...)
+			}
 		}
 	}
 	return paths

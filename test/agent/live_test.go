@@ -288,3 +288,24 @@ while True:
 		}
 	}
 }
+
+func TestAServersPolicyHasTheSameGrants(t *testing.T) {
+	u, certificate := newUser(t, "KEY="+key).trusting()
+	var w witness
+	port := u.serve(public, certificate, w.handle)
+	testbed.WriteFile(t, u.home+"/policy.json", `{"allowedRoots": ["~/app"], "ask": true, "home": "h", "credentials": ["KEY=api.test"],
+		"profile": "none", "commands": {"sh": {"mayRun": "any"}}}`, 0o644)
+	testbed.WriteFile(t, u.dir+"/script", `for host in api.test other.test; do curl -sS -H "Authorization: $KEY" https://$host:`+port+` || exit; done; touch ~/done`, 0o644)
+	server := u.command(testbed.Program("spawnguard-mcp"), "--policy", u.home+"/policy.json", "--tools", "agent")
+	requests, replies := must(server.StdinPipe()), bufio.NewReader(must(server.StdoutPipe()))
+	must(0, server.Start())
+	t.Cleanup(func() { _, _ = requests.Close(), server.Wait() })
+	fmt.Fprintln(requests, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`)
+	must(replies.ReadString('\n'))
+	fmt.Fprintln(requests, `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"run","arguments":{"command":["sh","script"]}}}`)
+
+	u.outside("echo once | timeout 60 $SG watch >/dev/null 2>&1 & until test -e $($SG home path h 2>/dev/null)/done || ! kill -0 $!; do sleep 0.05; done; kill $!")
+	if reply, seen := must(replies.ReadString('\n')), w.take(); !strings.Contains(reply, `"exitCode":0`) || strings.Count(seen, key) != 1 || !strings.Contains(seen, "other.test") {
+		t.Errorf("%s\nThe servers saw %q", reply, seen)
+	}
+}

@@ -63,7 +63,7 @@ func TestMain(m *testing.M) {
 			_, _ = server.WriteTo(query[:n], client)
 		}
 	}()
-	testbed.Main(m, "spawnguard")
+	testbed.Main(m, "spawnguard", "spawnguard-mcp")
 }
 
 func enterWorld() int {
