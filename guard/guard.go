@@ -12,6 +12,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spawnguard/spawnguard/audit/journal"
@@ -132,6 +133,17 @@ func (g *Guard) WithPolicy(policy *profiles.Policy) (*Guard, error) {
 	e, err := newEngine(&own, g.common)
 	if err != nil {
 		return nil, err
+	}
+	// A fault in a section must not wait for its user's first call.
+	users, groups := own.People()
+	for i, name := range slices.Concat(users, groups) {
+		theirs := own.ForUser(name, nil)
+		if i >= len(users) {
+			theirs = own.ForUser("", []string{name})
+		}
+		if _, err := newEngine(theirs, g.common); err != nil {
+			return nil, fmt.Errorf("the section %q: %w", name, err)
+		}
 	}
 	g.queue.resize(cmp.Or(policy.MaxConcurrent, defaultConcurrency))
 	return &Guard{engine: e, base: e, caller: g.caller, replay: g.replay}, nil

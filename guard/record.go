@@ -13,8 +13,13 @@ import (
 
 // Record notes a request that runs nothing, such as a registration or a call
 // whose arguments could not be read, in the journal. A nil refusal means that it
-// was allowed.
+// was allowed, and it then counts toward the user's rate, which may yet refuse it.
 func (g *Guard) Record(tool string, command Command, refusal error) error {
+	if refusal == nil {
+		if tooMany := g.countCall(); tooMany != nil {
+			return cmp.Or(g.Record(tool, command, tooMany), tooMany)
+		}
+	}
 	record := journal.Record{Tool: tool, Command: command.Program, Args: command.words(), Decision: journal.Allowed, Final: refusal == nil}
 	if refusal != nil {
 		record.Decision, record.Reason = journal.Refused, refusal.Error()

@@ -113,8 +113,12 @@ func (e *engine) bySubcommand(r *rule, args []string) (*rule, []string, error) {
 // any number of values, so a rule's word after one might be the subcommand. So might
 // a rule's option, wherever it stands.
 func (b *branch) checkNotDisguised(program string, words []string) error {
-	for _, later := range words[1:] {
-		if b.next[later] != nil && (strings.HasPrefix(words[0], "-") || strings.HasPrefix(later, "-")) {
+	afterOption := strings.HasPrefix(words[0], "-") || strings.HasPrefix(words[0], "+")
+	for _, later := range words {
+		if _, value, joined := strings.Cut(later, "="); joined && afterOption && b.next[value] != nil {
+			later = value // npm takes a switch's value for a word
+		}
+		if b.next[later] != nil && (afterOption || strings.HasPrefix(later, "-")) {
 			return refuse(BadArgument, words[0], "it is not clear which rule for %s applies, since %q comes before %q; put %q first", program, clip(words[0]), later, later)
 		}
 	}
@@ -124,7 +128,7 @@ func (b *branch) checkNotDisguised(program string, words []string) error {
 // leadingOption returns how many words an option before the subcommand takes up, or
 // zero if arg is none, or that is not known.
 func leadingOption(program, arg string) int {
-	if strings.HasPrefix(arg, "--") && strings.Contains(arg, "=") || len(arg) > 1 && arg[0] == '+' {
+	if program == "git" && strings.HasPrefix(arg, "--") && strings.Contains(arg, "=") || program == "cargo" && strings.HasPrefix(arg, "+") {
 		return 1
 	}
 	if program != "git" {
@@ -141,15 +145,18 @@ func leadingOption(program, arg string) int {
 }
 
 // renamesSubcommands reports whether words start with an option that makes one name
-// stand for another subcommand, as git -c alias.log2=push does. An option of unknown
+// stand for another subcommand, as git -c alias.log2=push does, or that names a program
+// which could run one. An option of unknown
 // length could hide such a one.
 func renamesSubcommands(program string, words []string) bool {
 	if program != "git" || !strings.HasPrefix(words[0], "-") {
 		return false
 	}
 	if words[0] == "-c" && len(words) > 1 {
-		key := strings.ToLower(words[1])
-		return strings.HasPrefix(key, "alias.") || strings.HasPrefix(key, "include") || strings.HasPrefix(key, "help.")
+		key, _, _ := strings.Cut(strings.ToLower(words[1]), "=")
+		section, _, _ := strings.Cut(key, ".")
+		return !slices.Contains([]string{"advice", "author", "color", "committer", "i18n", "log", "status", "user"}, section) &&
+			!slices.Contains([]string{"commit.gpgsign", "core.abbrev", "core.autocrlf", "core.quotepath", "init.defaultbranch"}, key)
 	}
 	return strings.HasPrefix(words[0], "--config-env") || strings.HasPrefix(words[0], "--exec-path=") ||
 		leadingOption(program, words[0]) == 0 && len(words) > 1 && words[0] != "--help" && words[0] != "--version"

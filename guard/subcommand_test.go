@@ -38,9 +38,9 @@ func TestTheLongestRuleWins(t *testing.T) {
 		"git": unlisted, "git status": unlisted, "git remote": unlisted, "git remote add show": unlisted, "git logs": unlisted, "git -C": unlisted,
 		"git push --force": unlisted, "git push origin --force": unclear, "git push origin": "git push",
 		"git --no-pager -C sub log": "git log", "git -C log push": "git push", "git --git-dir log push": "git push", "git --git-dir=log push": "git push",
-		"git -c log push": "git push", "git -c a.b=c log": "git log", "git --new-option log push": unclear, "git -- push": unclear,
+		"git -c log push": "git push", "git -c color.ui=never log": "git log", "git -c core.editor=x commit": unclear, "git --new-option log push": unclear, "git -- push": unclear,
 		"git -c alias.log=push log": unclear, "git -c Include.path=x log": unclear, "git --config-env=alias.x=V log": unclear, "git --exec-path=sub log": unclear,
-		"echo -n hi": "echo", "echo hi publish": "echo", "echo publish": "echo publish", "echo --a=b publish": "echo publish", "echo +x publish": "echo publish",
+		"echo -n hi": "echo", "echo hi publish": "echo", "echo publish": "echo publish", "echo --a=b publish": unclear, "echo +x publish": unclear, "echo --a=publish": unclear, "echo -n --a=drop": unclear, "echo --a=b c": "echo",
 		"echo -n publish": unclear, "echo --two values here publish": unclear, "echo drop": unlisted, "echo -n drop": unclear, "ls a": unlisted,
 	} {
 		if got := ruleOrReason(t, g, line(t, text)); got != want {

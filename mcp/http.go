@@ -59,7 +59,10 @@ func (o HTTPOptions) Check() error {
 			return err
 		}
 	}
-	_, err := readTokens(o.Tokens)
+	known, err := readTokens(o.Tokens, func(string) bool { return false })
+	if err == nil && len(known) == 0 && o.OIDC.Issuer == "" {
+		err = errors.New("a shared server needs a bearer token, and the users who are listed have none")
+	}
 	return cmp.Or(err, o.OIDC.check())
 }
 

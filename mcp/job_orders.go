@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,14 +9,17 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/state"
 )
 
 const (
 	// maxJobWait stays under the minute after which clients give a call up.
 	maxJobWait       = 50 * time.Second
 	jobWritePatience = 5 * time.Second
-	// maxRelayedBytes stays within what the store buffers for a replica.
-	maxRelayedBytes = 4 << 20
+	// Together these keep one user well within what the store buffers for a replica.
+	maxRelayedBytes, maxRelayedWrites = 1 << 20, 4
 )
 
 // An order is what is asked of a job, in whichever replica it runs. Its parts are
@@ -94,6 +98,15 @@ func (c *client) orderElsewhere(ctx context.Context, where listing, o order) (ou
 	if len(o.Stdin) > maxRelayedBytes {
 		return outcome{}, fmt.Errorf("the job is in another replica, which takes %d MiB at a time; send its input in parts", maxRelayedBytes>>20)
 	}
+	if len(o.Stdin) > 0 {
+		release, err := state.Hold(c.store, "relaying:"+userKey(c.user), maxRelayedWrites)
+		if errors.Is(err, state.ErrFull) {
+			return outcome{}, errors.New("earlier input is still on its way to another replica, so none of this was given; send it later")
+		} else if err != nil {
+			return outcome{}, err
+		}
+		defer release()
+	}
 	result, err := c.askReplica(ctx, where.Replica, o)
 	if !errors.Is(err, errReplicaGone) {
 		return result, err
@@ -153,11 +166,14 @@ func (r *replica) carryOut(ctx context.Context, o order) (result outcome) {
 }
 
 func (j *job) takeInput(o order) (written int, err error) {
-	if err := j.guard.Record(o.Writer, j.commands[0], nil); err != nil {
-		return 0, err
-	}
 	if !j.background {
-		return 0, fmt.Errorf("job %s takes no input, since it was not started in the background", j.id)
+		err = fmt.Errorf("job %s takes no input, since it was not started in the background", j.id)
+	} else if !j.running() && len(o.Stdin) > 0 {
+		err = fmt.Errorf("job %s has ended, so its stdin is closed", j.id)
+	}
+	// Without the job's arguments, which many writes would repeat until the journal rotated.
+	if err := cmp.Or(j.guard.Record(o.Writer, guard.Command{Program: j.commands[0].Program}, err), err); err != nil {
+		return 0, err
 	}
 	select {
 	case j.writing <- struct{}{}:

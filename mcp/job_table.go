@@ -19,6 +19,8 @@ const (
 	defaultOwnRunning, maxRunning = 8, 64
 	maxOwnJobs, maxJobs           = 32, 128
 	maxOwnBytes, maxBytes         = 64 << 20, 256 << 20
+	// assuredRunning is what a user gets though others have filled the replica.
+	assuredRunning = 2
 )
 
 // A jobTable has a replica's jobs, the oldest first.
@@ -30,8 +32,10 @@ type jobTable struct {
 func (t *jobTable) add(j *job) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if j.background && len(filter(t.jobs, func(other *job) bool { return other.background && other.running() })) >= maxRunning {
-		return fmt.Errorf("the server is running %d jobs already; try again later", maxRunning)
+	all := filter(t.jobs, func(other *job) bool { return other.background && other.running() })
+	own := filter(all, func(other *job) bool { return other.starter.user == j.starter.user })
+	if j.background && len(all) >= maxRunning && (len(own) >= assuredRunning || len(all) >= 4*maxRunning) {
+		return fmt.Errorf("the server is running %d jobs already; try again later", len(all))
 	}
 	t.jobs = append(t.jobs, j)
 	return nil

@@ -1,15 +1,18 @@
 package mcp
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -45,7 +48,50 @@ func (o OIDC) check() error {
 // A provider vouches for users.
 type provider struct {
 	OIDC
+	newVerifier func() *oidc.IDTokenVerifier
+
+	mu       sync.Mutex
 	verifier *oidc.IDTokenVerifier
+	made     time.Time
+}
+
+// keysLast bounds how long a key is trusted that the provider has withdrawn. A verifier
+// fetches the keys again only for a token that none of them has signed.
+const keysLast = 10 * time.Minute
+
+func (p *provider) currentVerifier() *oidc.IDTokenVerifier {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.made) > keysLast {
+		p.verifier, p.made = p.newVerifier(), time.Now()
+	}
+	return p.verifier
+}
+
+// A keyFetcher keeps strangers' tokens from making a request each to the provider, and
+// gives its last answer while the provider is down.
+type keyFetcher struct {
+	mu    sync.Mutex
+	keys  []byte
+	asked time.Time
+}
+
+func (f *keyFetcher) RoundTrip(r *http.Request) (*http.Response, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if time.Since(f.asked) > time.Second {
+		if reply, err := http.DefaultClient.Do(r); err == nil {
+			if keys, err := io.ReadAll(io.LimitReader(reply.Body, 1<<20)); err == nil && reply.StatusCode == http.StatusOK {
+				f.keys = keys
+			}
+			_ = reply.Body.Close()
+		}
+		f.asked = time.Now()
+	}
+	if f.keys == nil {
+		return nil, errors.New("the provider gave no keys")
+	}
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(f.keys))}, nil
 }
 
 func (o OIDC) discover(ctx context.Context) (*provider, error) {
@@ -53,13 +99,16 @@ func (o OIDC) discover(ctx context.Context) (*provider, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the OIDC issuer %s: %s", o.Issuer, clip(err.Error()))
 	}
-	return &provider{o, found.Verifier(&oidc.Config{ClientID: o.Audience})}, nil
+	fetching := oidc.ClientContext(context.WithoutCancel(ctx), &http.Client{Timeout: 10 * time.Second, Transport: new(keyFetcher)})
+	return &provider{OIDC: o, newVerifier: func() *oidc.IDTokenVerifier {
+		return found.VerifierContext(fetching, &oidc.Config{ClientID: o.Audience})
+	}}, nil
 }
 
 var errScope = errors.New("the token lacks a scope")
 
 func (p *provider) identify(ctx context.Context, token string) (*identity, error) {
-	verified, err := p.verifier.Verify(ctx, token)
+	verified, err := p.currentVerifier().Verify(ctx, token)
 	if err != nil {
 		return nil, err
 	}

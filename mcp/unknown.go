@@ -10,7 +10,7 @@ import (
 // safetyArguments, in their folded form, hold a command back or say what it acts on.
 // To run it without one would be to do what the caller did not ask.
 var safetyArguments = []string{
-	"dryrun", "preview", "simulate", "whatif", "readonly", "confirm", "blockonreplay", "sandbox", "sandboxprofile", "profile", "net", "network",
+	"dry", "dryrun", "noop", "check", "preview", "simulate", "whatif", "readonly", "confirm", "blockonreplay", "sandbox", "sandboxprofile", "profile", "net", "network",
 	"timeout", "timeoutms", "timeoutseconds", "fdbudget", "maxoutputbytes", "limits",
 	"cwd", "dir", "directory", "workdir", "workingdirectory", "cwdpattern", "args", "arguments", "argv", "argspatterns", "stdin", "env",
 }
@@ -24,7 +24,7 @@ func (s *schema) checkUnknown(name string, value any) error {
 			return fmt.Errorf(" must be spelled %s", known[i])
 		}
 	}
-	if value != nil && slices.ContainsFunc(safetyArguments, func(safety string) bool { return isNear(safety, folded) }) {
+	if value != nil && slices.ContainsFunc(safetyArguments, func(safety string) bool { return isNear(safety, folded) || strings.Contains(folded, "dryrun") }) {
 		return fmt.Errorf(" is not an argument of this tool, and is unsafe to ignore, so nothing was done; it takes: %s", strings.Join(known, ", "))
 	}
 	return nil

@@ -31,13 +31,20 @@ func (p *Policy) denies(command Command) bool {
 	})
 }
 
-// withheld returns the programs, by name, that have a subcommand which is denied or
-// asked about. Nothing would judge the arguments that a descendant gave them.
+// withheld returns the programs, by name, that have a subcommand which is denied,
+// asked about or not listed. Nothing would judge the arguments that a descendant gave them.
 func (p *Policy) withheld() map[string]bool {
 	names := map[string]bool{}
 	for name, command := range p.Commands {
 		if command.Name = name; command.Permission == Ask || command.Permission == Deny {
 			names[command.Words()[0]] = true
+		}
+	}
+	for name, command := range p.Commands {
+		if command.Name = name; len(command.Words()) > 1 {
+			if _, hasPlainRule := p.Command(command.Words()[0]); !hasPlainRule {
+				names[command.Words()[0]] = true
+			}
 		}
 	}
 	for _, name := range p.DeniedCommands {

@@ -62,7 +62,7 @@ func (p *Policy) ForUser(name string, groups []string) *Policy {
 	for _, s := range p.people.sectionsOf(name, groups) {
 		roots := slices.Clone(s.roots)
 		for i, root := range roots {
-			if roots[i] = strings.ReplaceAll(root, userMark, fileName(name)); roots[i] != root {
+			if roots[i] = strings.ReplaceAll(root, userMark, fileName(name)); hasUserMark(root) {
 				own.people.ownRoots = append(own.people.ownRoots, roots[i])
 			}
 		}

@@ -134,7 +134,6 @@ func (f *httpFlags) tokenText() (string, error) {
 
 func tokenLines(text string) (tokens []string) {
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		line, _, _ = strings.Cut(strings.ReplaceAll(line, "\t#", " #"), " #")
 		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
 			tokens = append(tokens, line)
 		}

@@ -21,7 +21,7 @@ func (f *flags) reloadOn(hangups <-chan os.Signal, server *mcp.Server, first *pr
 	}
 	for range hangups {
 		if shared != nil && shared.hasTokenFile {
-			report("token file", f.http.reloadTokens(server))
+			report("token file", f.http.reloadTokens(server, shared))
 		}
 		if f.http.certFile != "" {
 			report("certificate", f.http.readCertificate(shared))
@@ -46,12 +46,12 @@ func (f *flags) reloadPolicy(server *mcp.Server, first *profiles.Policy) error {
 }
 
 // reloadTokens takes an empty file for one that is being written.
-func (f *httpFlags) reloadTokens(server *mcp.Server) error {
+func (f *httpFlags) reloadTokens(server *mcp.Server, shared *sharedServer) error {
 	text, err := f.tokenText()
 	if err != nil {
 		return err
 	}
-	if text == "" && f.options.OIDC.Issuer == "" {
+	if text == "" && len(shared.options.Tokens) > 0 {
 		return errors.New("it is empty; to revoke every token, leave only a # comment")
 	}
 	return server.SetTokens(tokenLines(text))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/spawnguard/spawnguard/guard"
 	"github.com/spawnguard/spawnguard/internal/jsonc"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -135,6 +136,11 @@ func newPolicyCheckCommand() *cobra.Command {
 				}
 			}
 			policy, err := profiles.Load(options)
+			if err == nil {
+				unrecorded := *policy
+				unrecorded.AuditLogDir = ""
+				_, err = guard.New(&unrecorded, guard.Options{NoPool: true}) // which compiles the rules
+			}
 			if err != nil {
 				return &statusError{statusFault, err}
 			}

@@ -214,6 +214,8 @@ func TestRulesBySubcommand(t *testing.T) {
 	c.refused("run", shell("git", "status"), "Command not allowed: git status. Allowed commands: git commit, git log, git push")
 	c.refused("run", shell("git", "-C", ".", "push"), "did not approve")
 	equal(t, "git from a shell, where no rule would hold", c.ok("run", shell("sh", "-c", "git log")).ExitCode, 126)
+	c = connect(t, site.Server("--tools=agent", "--allow=git log,sh"))
+	equal(t, "git from a shell, beside a list of subcommands", c.ok("run", shell("sh", "-c", "git status")).ExitCode, 126)
 }
 
 type taskStep struct {

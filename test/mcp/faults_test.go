@@ -19,7 +19,7 @@ func TestUnknownArguments(t *testing.T) {
 	exec := func(words ...string) object { return with(command(words...), "toolName", words[0]) }
 	calls := map[string]func(...string) object{"execute_command": command, "guard_exec": exec, "shell_execute": shell, "run": shell, "job_start": command}
 	for tool, call := range calls {
-		for _, name := range (list{"dry_run", "dry-run", "DryRun", "dryrun", "dryRnu", "dryRuns", "readOnly", "read_only", "fdBudget", "workdir", "timeout_ms"}) {
+		for _, name := range (list{"dry_run", "dry-run", "DryRun", "dryrun", "dryRnu", "dryRuns", "is_dry_run", "dryRunMode", "noop", "readOnly", "read_only", "fdBudget", "workdir", "timeout_ms"}) {
 			c.refused(tool, with(call("rm", "f"), name, true), name)
 		}
 		result := c.call(tool, with(call("cat", "f"), "description", "look at f"))

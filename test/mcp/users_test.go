@@ -283,3 +283,44 @@ func TestRefusalsRotateNoCallOut(t *testing.T) {
 	}
 	equal(t, "the first record", site.Records(t)[0].Command, "cat")
 }
+
+func TestWritesToAJobRotateNoCallOut(t *testing.T) {
+	t.Parallel()
+	site := mcptest.NewSite(t)
+	s := mcptest.Listen(t, site.Server("--tools=agent", tokenFile(t, site), site.Policy(t, object{
+		"maxAuditBytes": 1 << 20, "commands": object{"cat": object{}, "sh": object{}}, "users": object{"alice": object{"maxCallsPerMinute": 5}},
+	})))
+	s.Call(t.Context(), bob, "run", shell("cat", "f"))
+	job := s.Call(t.Context(), alice, "run", with(shell("sh", "-c", "cat", strings.Repeat("x", 30_000)), "background", true)).Fields().ID
+	var last mcptest.Result
+	for range 300 {
+		last = s.Call(t.Context(), alice, "process", object{"action": "write", "id": job, "stdin": "x", "waitMs": 0})
+	}
+	contains(t, last.Text(), "maxCallsPerMinute")
+	equal(t, "the first record", site.Records(t)[0].User, "bob")
+}
+
+func TestAFaultInASectionIsFoundAtOnce(t *testing.T) {
+	t.Parallel()
+	site := mcptest.NewSite(t)
+	s := mcptest.Listen(t, site.Server("--tools=agent", tokenFile(t, site), site.Policy(t, object{"commands": object{"cat": object{}}})))
+	for _, kind := range (list{"users", "groups"}) {
+		site.Policy(t, object{kind: object{"*": object{"commands": object{"ls": object{"cwdPattern": strings.Repeat("/*", 10)}}}}})
+		contains(t, s.Reload(t), "the policy was not reloaded", `the section "*"`)
+	}
+	equal(t, "the old policy", s.Call(t.Context(), alice, "run", shell("cat", "f")).Fields().Stdout, "kept\n")
+}
+
+func TestOneTokenCannotTakeEveryJob(t *testing.T) {
+	t.Parallel()
+	site := mcptest.NewSite(t)
+	s := mcptest.Listen(t, site.Server("--tools=agent", tokenFile(t, site), site.Policy(t, object{
+		"maxConcurrent": 100, "commands": object{"cat": object{}}, "users": object{"alice": object{"maxJobs": 100}},
+	})))
+	job := with(shell("cat"), "background", true)
+	for range 64 {
+		equal(t, "alice's job", s.Call(t.Context(), alice, "run", job).Fields().State, "running")
+	}
+	contains(t, s.Call(t.Context(), alice, "run", job).Text(), "64 jobs already")
+	equal(t, "bob's job", s.Call(t.Context(), bob, "run", job).Fields().State, "running")
+}
