@@ -2,7 +2,6 @@ package journal
 
 import (
 	"bytes"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,14 +10,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// bounds say when a file is full, and how many are kept.
+type bounds struct {
+	MaxFiles  int   `json:"maxFiles"`
+	FileBytes int64 `json:"fileBytes"`
+}
+
 // A chain writes the files of one directory.
 type chain struct {
-	path     string
-	maxFiles int
-	// A file is full at fileBytes. If it has a refusalShare, refusals take up to
-	// that much more, and do not count towards fileBytes.
-	fileBytes, refusalShare int64
-	signer                  *signer // or nil
+	path string
+	bounds
+	// With a refusalShare, refusals take up to that much more of a file, and do
+	// not count towards FileBytes.
+	refusalShare int64
 
 	dir  *os.File // its flock orders the processes
 	line bytes.Buffer
@@ -43,9 +47,6 @@ func (c *chain) append(record *Record) (line []byte, err error) {
 		return nil, err
 	}
 	unlock(c.dir)
-	if line != nil && c.signer != nil {
-		c.signer.signSoon(c.head)
-	}
 	return line, nil
 }
 
@@ -54,9 +55,6 @@ func (c *chain) close() (err error) {
 		err = c.file.Sync()
 	}
 	c.forget()
-	if c.signer != nil {
-		err = errors.Join(err, c.signer.close())
-	}
 	return err
 }
 
@@ -138,9 +136,9 @@ func (c *chain) readHead(size int64) error {
 }
 
 func (c *chain) write(record *Record) (err error) {
-	refused, full := record.Decision == Refused, c.size >= c.fileBytes
+	refused, full := record.Decision == Refused, c.size >= c.FileBytes
 	if c.refusalShare > 0 {
-		full = !refused && c.size-c.refusedBytes >= c.fileBytes
+		full = !refused && c.size-c.refusedBytes >= c.FileBytes
 	}
 	if full {
 		if err := c.rotate(); err != nil {
@@ -201,10 +199,10 @@ func (c *chain) rotate() error {
 // expiredFiles returns the files beyond MaxFiles, and the first Seq after them.
 func (c *chain) expiredFiles() (expired []rotatedFile, oldest uint64, err error) {
 	files, err := rotatedFiles(c.path)
-	if err != nil || len(files) < c.maxFiles {
+	if err != nil || len(files) < c.MaxFiles {
 		return nil, 0, err
 	}
-	expired = files[:len(files)-c.maxFiles+1]
+	expired = files[:len(files)-c.MaxFiles+1]
 	last, err := lastRotatedLink(c.path, expired)
 	return expired, last.Seq + 1, err
 }

@@ -20,7 +20,8 @@ type Options struct {
 	// MaxBytes is for all files together. Zero means 100 MiB.
 	MaxBytes int64
 	// KeyFile holds a private key from [GenerateKey]. With one, the head is signed
-	// within a second of a new record, and by [Journal.Close].
+	// within a second of a new record, and by [Journal.Close]. It needs a MaxFiles
+	// of two or more.
 	KeyFile string
 	// Collector also gets each line that this Journal appends. It is
 	// tcp://HOST:PORT, tls://HOST:PORT, unix:///PATH or stderr.
@@ -36,6 +37,7 @@ type Journal struct {
 	closed bool
 	chain
 	overflow  chain
+	signer    *signer    // or nil
 	collector *collector // or nil
 }
 
@@ -53,8 +55,8 @@ func Open(dir string, options Options) (*Journal, error) {
 	// into. The rest is out of their reach.
 	files, eighth := cmp.Or(options.MaxFiles, 10), cmp.Or(options.MaxBytes, 100<<20)/8
 	j := &Journal{
-		chain:    chain{path: path, maxFiles: files, fileBytes: max(1, 6*eighth/int64(files)), refusalShare: max(1, eighth/int64(files))},
-		overflow: chain{path: filepath.Join(path, overflowDir), maxFiles: 4, fileBytes: max(1, eighth/4)},
+		chain:    chain{path: path, bounds: bounds{files, max(1, 6*eighth/int64(files))}, refusalShare: max(1, eighth/int64(files))},
+		overflow: chain{path: filepath.Join(path, overflowDir), bounds: bounds{4, max(1, eighth/4)}},
 	}
 	if err := j.open(options); err != nil {
 		j.forget()
@@ -74,10 +76,8 @@ func (j *Journal) open(options Options) (err error) {
 		if err != nil {
 			return err
 		}
-		for _, c := range []*chain{&j.chain, &j.overflow} {
-			if c.signer, err = newSigner(c.path, key, logger); err != nil {
-				return err
-			}
+		if j.signer, err = newSigner(&j.chain, &j.overflow, key, logger); err != nil {
+			return err
 		}
 	}
 	if options.Collector != "" {
@@ -100,13 +100,17 @@ func (j *Journal) Append(record Record) (uint64, error) {
 		return 0, fmt.Errorf("the journal in %s: %w", j.Dir(), fs.ErrClosed)
 	}
 	record.After = 0
-	line, err := j.append(&record)
+	target := &j.chain
+	line, err := target.append(&record)
 	if line == nil && err == nil {
-		record.After = j.head.Seq
-		line, err = j.overflow.append(&record)
+		target, record.After = &j.overflow, j.head.Seq
+		line, err = target.append(&record)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("cannot write the journal in %s: %w", j.Dir(), err)
+	}
+	if j.signer != nil {
+		j.signer.signSoon(target, &record)
 	}
 	if j.collector != nil {
 		j.collector.send(line, record.Decision)
@@ -124,6 +128,9 @@ func (j *Journal) Close() error {
 	}
 	j.closed = true
 	err := errors.Join(j.close(), j.overflow.close())
+	if j.signer != nil {
+		err = errors.Join(err, j.signer.close())
+	}
 	if j.collector != nil {
 		j.collector.close()
 	}

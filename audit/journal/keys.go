@@ -87,8 +87,8 @@ func readPublicKey(path string) (note.Verifier, error) {
 	return key, nil
 }
 
-// maxNoteBytes is far above the size of a key or a signed head.
-const maxNoteBytes = 16 << 10
+// maxKeyBytes is far above the size of a key.
+const maxKeyBytes = 16 << 10
 
 func readKey(path string) (string, error) {
 	file, err := os.Open(path)
@@ -96,6 +96,6 @@ func readKey(path string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, maxNoteBytes))
+	data, err := io.ReadAll(io.LimitReader(file, maxKeyBytes))
 	return strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")), err
 }

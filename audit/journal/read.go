@@ -117,8 +117,14 @@ func lines(dir string) iter.Seq2[line, error] {
 			yield(line{}, err)
 			return
 		}
+		linesOf(files)(yield)
+	}
+}
+
+func linesOf(files []snapshotFile) iter.Seq2[line, error] {
+	return func(yield func(line, error) bool) {
 		for _, file := range files {
-			scanner := bufio.NewScanner(io.LimitReader(file, file.size))
+			scanner := bufio.NewScanner(io.NewSectionReader(file, 0, file.size))
 			scanner.Buffer(nil, maxLineBytes)
 			scanner.Split(scanWholeLines)
 			next := line{file: file.Name(), number: 1}

@@ -1,11 +1,13 @@
 package journal
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -32,12 +34,21 @@ func session(t *testing.T, dir string, options Options, records int) {
 	must(t, j.Close())
 }
 
-func wantSigned(t *testing.T, dir, key string, first, last, unsigned uint64) {
+func wantSigned(t *testing.T, dir, key string, unsigned uint64, signed ...Range) {
 	t.Helper()
 	got, err := VerifySigned(dir, key+".pub")
-	if err != nil || got.SignedFirst != first || got.SignedLast != last || got.Unsigned != unsigned {
-		t.Errorf("got %+v, %v; want %d to %d signed and %d unsigned", got, err, first, last, unsigned)
+	if err != nil || !slices.Equal(got.Signed, signed) || got.Unsigned != unsigned {
+		t.Errorf("got %+v, %v; want %v signed and %d unsigned", got, err, signed, unsigned)
 	}
+}
+
+func wantAllSigned(t *testing.T, dir, key string) SignedSummary {
+	t.Helper()
+	got, err := VerifySigned(dir, key+".pub")
+	if err != nil || got.Unsigned > 0 {
+		t.Errorf("got %+v, %v; want every record signed", got, err)
+	}
+	return got
 }
 
 func wantSignedFault(t *testing.T, dir, key, want string) {
@@ -66,7 +77,7 @@ func TestHeadIsSignedWithoutClosing(t *testing.T) {
 		appendCalls(t, j, 1)
 		for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 			got, err := VerifySigned(dir, key+".pub")
-			if got.SignedLast == want {
+			if slices.Equal(got.Signed, []Range{{1, want}}) {
 				break
 			} else if time.Now().After(deadline) {
 				t.Fatalf("%+v, %v", got, err)
@@ -80,15 +91,15 @@ func TestSignatureSaysWhatItCovers(t *testing.T) {
 	must(t, os.CopyFS(dir, os.DirFS("testdata/version1")))
 	wantSignedFault(t, dir, key, "none of its records is signed")
 	session(t, dir, Options{KeyFile: key}, 2)
-	wantSigned(t, dir, key, 4, 5, 3)
+	wantSigned(t, dir, key, 3, Range{4, 5})
 	wantSignedFault(t, dir, next, "none of its records is signed")
 	session(t, dir, Options{}, 1)
-	wantSigned(t, dir, key, 4, 5, 4)
+	wantSigned(t, dir, key, 4, Range{4, 5})
 	session(t, dir, Options{KeyFile: key}, 1)
-	wantSigned(t, dir, key, 4, 7, 3)
+	wantSigned(t, dir, key, 4, Range{4, 5}, Range{7, 7})
 	session(t, dir, Options{KeyFile: next}, 1)
-	wantSigned(t, dir, key, 4, 7, 4)
-	wantSigned(t, dir, next, 8, 8, 7)
+	wantSigned(t, dir, key, 5, Range{4, 5}, Range{7, 7})
+	wantSigned(t, dir, next, 7, Range{8, 8})
 }
 
 func TestRewritingIsFoundAndNeverSigned(t *testing.T) {
@@ -104,10 +115,133 @@ func TestRewritingIsFoundAndNeverSigned(t *testing.T) {
 		}
 		must(t, os.RemoveAll(filepath.Join(dir, "heads")))
 		appendCalls(t, running, 1)
-		if err := running.Close(); records > 0 && err == nil {
+		if err := running.Close(); err == nil {
 			t.Errorf("a running writer signed %d forged records", records)
 		}
 		wantSignedFault(t, dir, key, "")
+	}
+}
+
+// forgedLine is what anyone can write: a record which says that rotation has
+// dropped all before oldest.
+func forgedLine(t *testing.T, after Record, oldest uint64) string {
+	record := call("forged")
+	record.Version, record.At, record.Seq, record.Prev, record.Oldest = formatVersion, after.At, after.Seq+1, after.Hash, oldest
+	var line bytes.Buffer
+	must(t, record.encode(&line))
+	return line.String()
+}
+
+func TestRemovalCannotPassForRotation(t *testing.T) {
+	for name, kept := range map[string]int{"cut": 1, "replaced": 0, "split into files": 1} {
+		t.Run(name, func(t *testing.T) {
+			dir, key := t.TempDir(), newKey(t)
+			options := Options{KeyFile: key, Log: log.New(io.Discard, "", 0)}
+			session(t, dir, options, 10)
+			for i := 0; name == "split into files" && i < 9; i++ {
+				must(t, os.WriteFile(filepath.Join(dir, rotatedFile(i).name()), nil, 0o600))
+			}
+			running := open(t, dir, options)
+			lines := slices.Collect(strings.Lines(readActive(t, dir)))
+			writeActive(t, dir, strings.Join(lines[10-kept:], "")+forgedLine(t, readAll(t, dir)[9], uint64(11-kept)))
+			verify(t, dir)
+			const want = "not by rotation"
+			wantSignedFault(t, dir, key, want)
+			appendCalls(t, running, 1)
+			_, reopened := Open(dir, options)
+			for _, err := range []error{running.Close(), reopened} {
+				if err == nil || !strings.Contains(err.Error(), want) {
+					t.Errorf("a writer went on signing: %v", err)
+				}
+			}
+			wantSignedFault(t, dir, key, want)
+		})
+	}
+}
+
+func TestPaddingCannotPassForAFullJournal(t *testing.T) {
+	dir, key := t.TempDir(), newKey(t)
+	options := Options{KeyFile: key, MaxBytes: 100_000}
+	session(t, dir, options, 10)
+	lines := slices.Collect(strings.Lines(readActive(t, dir)))
+	writeActive(t, dir, lines[9]+forgedLine(t, readAll(t, dir)[9], 10))
+	padding := filepath.Join(dir, rotatedFile(1).name())
+	must(t, os.WriteFile(padding, make([]byte, options.MaxBytes), 0o600))
+	wantSignedFault(t, dir, key, "not by rotation")
+	session(t, dir, options, 1)
+	must(t, os.Remove(padding))
+	wantSignedFault(t, dir, key, "not by rotation")
+}
+
+func TestRemovedChainIsAFault(t *testing.T) {
+	for _, name := range []string{overflowDir, activeName} {
+		dir, key := t.TempDir(), newKey(t)
+		options := Options{KeyFile: key, MaxBytes: 100_000}
+		j := open(t, dir, options)
+		for range 12 {
+			add(t, j, refusal("a"))
+		}
+		must(t, j.Close())
+		if got := wantAllSigned(t, dir, key); len(got.SignedOverflow) != 1 {
+			t.Fatalf("%+v", got)
+		}
+		must(t, os.RemoveAll(filepath.Join(dir, name)))
+		wantSignedFault(t, dir, key, "cut off")
+		if _, err := Open(dir, options); err == nil {
+			t.Errorf("opened without %s", name)
+		}
+	}
+}
+
+func TestForgedRecordsStayUnsigned(t *testing.T) {
+	dir, key := t.TempDir(), newKey(t)
+	var said strings.Builder
+	options := Options{KeyFile: key, Log: log.New(&said, "", 0)}
+	j := open(t, dir, options)
+	appendCalls(t, j, 2)
+	writeActive(t, dir, readActive(t, dir)+forgedLine(t, readAll(t, dir)[1], 0))
+	appendCalls(t, j, 2)
+	must(t, j.Close())
+	wantSigned(t, dir, key, 1, Range{1, 2}, Range{4, 5})
+
+	forge(t, dir, 5)
+	must(t, os.RemoveAll(filepath.Join(dir, "heads")))
+	wantSignedFault(t, dir, key, "none of its records is signed")
+	session(t, dir, options, 1)
+	wantSigned(t, dir, key, 5, Range{6, 6})
+	if !strings.Contains(said.String(), "up to 5 stay unsigned") {
+		t.Errorf("the log has %q", &said)
+	}
+}
+
+func TestRotationWithoutTheKeyVerifies(t *testing.T) {
+	dir, key := t.TempDir(), newKey(t)
+	keyless, keyed := Options{MaxBytes: 40_000}, Options{MaxBytes: 40_000, KeyFile: key}
+	session(t, dir, keyed, 200)
+	before := wantAllSigned(t, dir, key)
+	session(t, dir, keyless, 30)
+	first := verify(t, dir).First
+	if first == before.First {
+		t.Fatal("nothing was rotated away")
+	}
+	wantSigned(t, dir, key, 30, Range{first, 200})
+	session(t, dir, keyless, 200)
+	wantSignedFault(t, dir, key, "none of its records is signed")
+	session(t, dir, keyed, 1)
+	wantSigned(t, dir, key, verify(t, dir).count()-1, Range{431, 431})
+}
+
+func TestBoundsOfASignedJournalCanChange(t *testing.T) {
+	dir, key := t.TempDir(), newKey(t)
+	for _, options := range []Options{{MaxBytes: 20_000}, {MaxBytes: 60_000}, {MaxBytes: 60_000, MaxFiles: 4}, {MaxBytes: 60_000, MaxFiles: 20}, {MaxBytes: 10_000, MaxFiles: 2}} {
+		options.KeyFile = key
+		for range 6 {
+			session(t, dir, options, 40)
+			wantAllSigned(t, dir, key)
+		}
+	}
+	if _, err := Open(dir, Options{KeyFile: key, MaxFiles: 1}); err == nil || !strings.Contains(err.Error(), "at least two files") {
+		t.Errorf("signing a journal of one file: %v", err)
 	}
 }
 
@@ -117,7 +251,7 @@ func TestChangedHeadIsAFault(t *testing.T) {
 	heads, _ := filepath.Glob(dir + "/heads/*")
 	data, err := os.ReadFile(heads[0])
 	must(t, err)
-	must(t, os.WriteFile(heads[0], []byte(strings.Replace(string(data), "seq 3", "seq 2", 1)), 0o600))
+	must(t, os.WriteFile(heads[0], []byte(strings.Replace(string(data), `"seq":3`, `"seq":2`, 1)), 0o600))
 	wantSignedFault(t, dir, key, "the signature does not hold")
 }
 
@@ -140,8 +274,8 @@ func TestSignersShareARotatingJournal(t *testing.T) {
 		})
 	}
 	writers.Wait()
-	if got, err := VerifySigned(dir, key+".pub"); err != nil || got.SignedLast != got.Last || got.First == 1 || got.Overflow == 0 {
-		t.Errorf("%+v, %v", got, err)
+	if got := wantAllSigned(t, dir, key); got.First == 1 || got.Overflow == 0 {
+		t.Errorf("%+v", got)
 	}
 }
 
@@ -161,5 +295,5 @@ func TestKeyFiles(t *testing.T) {
 		must(t, os.WriteFile(path, []byte("\ufeff"+strings.ReplaceAll(string(data), "\n", "\r\n")), 0o600))
 	}
 	session(t, dir, Options{KeyFile: key}, 1)
-	wantSigned(t, dir, key, 1, 1, 0)
+	wantSigned(t, dir, key, 0, Range{1, 1})
 }

@@ -2,16 +2,16 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/mod/sumdb/note"
 )
 
 // A Summary describes a journal whose chain holds.
@@ -28,9 +28,17 @@ type Summary struct {
 	Unchained int
 	// Overflow counts the refusals that are kept in a chain of their own.
 	Overflow uint64
-	// [VerifySigned] sets SignedFirst and SignedLast to the records that the key
-	// vouches for, and counts all others as Unsigned.
-	SignedFirst, SignedLast, Unsigned uint64
+}
+
+// A SignedSummary also says which records a key vouches for.
+type SignedSummary struct {
+	Summary
+	// Signed are the records that holders of the key wrote and signed, and
+	// SignedOverflow are those in the chain of refusals.
+	Signed, SignedOverflow []Range
+	// Unsigned counts all others. Anyone who can write the directory may have
+	// written them.
+	Unsigned uint64
 }
 
 // A Fault is the first place where a journal's chain does not hold.
@@ -51,35 +59,57 @@ func (f *Fault) Error() string {
 
 // Verify checks the journal in dir. If a record was altered, removed or
 // reordered, the error is a [*Fault].
-func Verify(dir string) (Summary, error) { return verifyBoth(dir, nil) }
-
-// VerifySigned is [Verify], and also requires that the chain holds a head signed
-// by the key whose public half is in publicKeyFile.
-func VerifySigned(dir, publicKeyFile string) (Summary, error) {
-	key, err := readPublicKey(publicKeyFile)
+func Verify(dir string) (Summary, error) {
+	main, overflow, err := verifyBoth(dir, signedHead{})
 	if err != nil {
 		return Summary{}, err
 	}
-	summary, err := verifyBoth(dir, key)
-	if err == nil && summary.SignedLast == 0 {
-		return Summary{}, &Fault{File: dir, Problem: "none of its records is signed by the key in " + publicKeyFile}
-	}
-	return summary, err
+	return main.with(overflow.Summary), nil
 }
 
-func verifyBoth(dir string, key note.Verifier) (Summary, error) {
-	summary, err := verifyChain(dir, key)
+// VerifySigned is [Verify], and also requires that the journal holds what was
+// signed by the key whose public half is in publicKeyFile.
+func VerifySigned(dir, publicKeyFile string) (summary SignedSummary, err error) {
+	key, err := readPublicKey(publicKeyFile)
 	if err != nil {
-		return Summary{}, err
+		return summary, err
 	}
-	overflow, err := verifyChain(filepath.Join(dir, overflowDir), key)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return Summary{}, err
+	// Before the records, so that a writer cannot sign one that is not read.
+	head, err := readHead(dir, key)
+	if err != nil {
+		return summary, err
 	}
-	summary.Overflow = overflow.count()
-	summary.Torn += overflow.Torn
-	summary.Unsigned += overflow.Unsigned
+	main, overflow, err := verifyBoth(dir, head)
+	if err != nil {
+		return summary, err
+	}
+	summary = SignedSummary{main.with(overflow.Summary), main.vouched(), overflow.vouched(), main.count() + overflow.count()}
+	if len(summary.Signed) == 0 {
+		return SignedSummary{}, &Fault{File: dir, Problem: "none of its records is signed by the key in " + publicKeyFile}
+	}
+	for _, r := range slices.Concat(summary.Signed, summary.SignedOverflow) {
+		summary.Unsigned -= r.Last - r.First + 1
+	}
 	return summary, nil
+}
+
+func verifyBoth(dir string, head signedHead) (main, overflow *verifier, err error) {
+	main, overflow = &verifier{oldest: 1, signed: head.Main}, &verifier{oldest: 1, signed: head.Overflow}
+	if err := main.read(dir); errors.Is(err, fs.ErrNotExist) && head.Main.Seq > 0 {
+		return nil, nil, main.checkClaim(dir)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	refused := filepath.Join(dir, overflowDir)
+	if err := overflow.read(refused); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
+	return main, overflow, cmp.Or(main.checkClaim(dir), overflow.checkClaim(refused))
+}
+
+func (s Summary) with(overflow Summary) Summary {
+	s.Overflow, s.Torn = overflow.count(), s.Torn+overflow.Torn
+	return s
 }
 
 func (s Summary) count() uint64 {
@@ -89,14 +119,7 @@ func (s Summary) count() uint64 {
 	return s.Last - s.First + 1
 }
 
-func verifyChain(dir string, key note.Verifier) (_ Summary, err error) {
-	v := verifier{oldest: 1}
-	if key != nil {
-		// Before the records, so that a writer cannot sign one that is not read.
-		if v.signed, err = readHead(dir, key); err != nil {
-			return Summary{}, err
-		}
-	}
+func (v *verifier) read(dir string) error {
 	for line, err := range lines(dir) {
 		if err == nil {
 			err = v.check(line)
@@ -104,28 +127,27 @@ func verifyChain(dir string, key note.Verifier) (_ Summary, err error) {
 			break
 		}
 		if err != nil {
-			return Summary{}, err
+			return err
 		}
 	}
 	if fault := v.firstFault(); fault != nil {
-		return Summary{}, fault
+		return fault
 	}
-	if key == nil {
-		return v.Summary, nil
-	}
-	v.Unsigned = v.count()
-	switch {
-	case v.signed.Seq == 0 || v.signed.Seq < v.First:
-	case v.signed.Seq > v.Last:
-		return Summary{}, &Fault{File: headPath(dir, key), Seq: v.Last + 1, Problem: fmt.Sprintf("record %d was signed, and the journal ends at %d: it was cut off", v.signed.Seq, v.Last)}
-	case !v.foundSigned:
-		return Summary{}, &Fault{File: headPath(dir, key), Problem: fmt.Sprintf("record %d is not the one that was signed: the chain was rewritten", v.signed.Seq)}
-	default:
-		v.SignedFirst, v.SignedLast = max(v.signed.since, v.First), v.signed.Seq
-		v.Unsigned -= v.SignedLast - v.SignedFirst + 1
-	}
-	return v.Summary, nil
+	return nil
 }
+
+func (v *verifier) checkClaim(dir string) error {
+	switch signed := v.signed.Seq; {
+	case signed > v.Last:
+		return &Fault{File: dir, Seq: v.Last + 1, Problem: fmt.Sprintf("record %d was signed, and the chain ends at %d: it was cut off", signed, v.Last)}
+	case signed >= max(v.First, 1) && !v.foundSigned:
+		return &Fault{File: dir, Problem: fmt.Sprintf("record %d is not the one that was signed: the chain was rewritten", signed)}
+	}
+	// Crashes leave a few torn lines. More would be padding.
+	return v.signed.checkStart(dir, v.First, v.recordBytes+min(v.tornBytes, v.signed.Keeps/16))
+}
+
+func (v *verifier) vouched() []Range { return joinRanges(v.signed.Written, v.First) }
 
 // A verifier reads on after a fault, because later records tell a moved record
 // from a removed one, and how far back the journal should reach.
@@ -139,8 +161,9 @@ type verifier struct {
 	// after it can have brought.
 	cut *Fault
 
-	signed      signedHead
-	foundSigned bool
+	recordBytes, tornBytes int64
+	signed                 claim
+	foundSigned            bool
 }
 
 func (v *verifier) check(l line) error {
@@ -153,10 +176,12 @@ func (v *verifier) check(l line) error {
 	}
 	switch {
 	case intact && parsed && record.Seq > 0:
+		v.recordBytes += int64(len(l.text)) + 1
 		v.follow(l, record)
 	case v.fault != nil:
 	case !sealed && isTorn(l.text):
 		v.Torn++
+		v.tornBytes += int64(len(l.text)) + 1
 		if v.cut = nil; l.ended {
 			v.cut = faultAt(l, v.Last+1, "record %d was cut short")
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -60,9 +61,9 @@ elsewhere and pass it to a later check.`,
 }
 
 func verifyJournal(dir, head, key string) (err error) {
-	var summary journal.Summary
+	var summary journal.SignedSummary
 	if key == "" {
-		summary, err = journal.Verify(dir)
+		summary.Summary, err = journal.Verify(dir)
 	} else {
 		summary, err = journal.VerifySigned(dir, key)
 	}
@@ -86,8 +87,11 @@ func verifyJournal(dir, head, key string) (err error) {
 	if summary.Overflow > 0 {
 		out.add("overflow", fmt.Sprintf("%d more refusals, in a chain of their own", summary.Overflow))
 	}
-	if summary.SignedLast > 0 {
-		out.add("signed", fmt.Sprintf("%d to %d", summary.SignedFirst, summary.SignedLast))
+	if len(summary.Signed) > 0 {
+		out.add("signed", spellRanges(summary.Signed))
+	}
+	if len(summary.SignedOverflow) > 0 {
+		out.add("signed", "in the overflow, "+spellRanges(summary.SignedOverflow))
 	}
 	if summary.Unsigned > 0 {
 		out.add("unsigned", fmt.Sprintf("%d records, which this key does not vouch for", summary.Unsigned))
@@ -99,6 +103,14 @@ func verifyJournal(dir, head, key string) (err error) {
 		out.add("unchained", fmt.Sprintf("%d lines from before the chain, which nothing vouches for", summary.Unchained))
 	}
 	return out.print()
+}
+
+func spellRanges(ranges []journal.Range) string {
+	words := make([]string, len(ranges))
+	for i, r := range ranges {
+		words[i] = fmt.Sprintf("%d to %d", r.First, r.Last)
+	}
+	return strings.Join(words, ", ")
 }
 
 func requireRecord(dir, hash string) error {
