@@ -113,6 +113,34 @@ func TestUndoAfterAClientHasRewrittenTheFile(t *testing.T) {
 	}
 }
 
+func TestUndoKeepsCommentsAmongTheWrappersWords(t *testing.T) {
+	for args, want := range map[string]string{
+		"[\n  \"run\",\n  \"--\",\n  \"cat\",\n  # mine, too\n  \"-u\",\n]": "[\n  # mine, too\n  \"-u\",\n]",
+		"[\"run\", # a\n \"--\" # b, c\n , \"cat\", \"-u\"]":                "[# a\n # b, c\n  \"-u\"]",
+		"[\"run\", # a\n\"--\", \"cat\"]":                                   "[# a\n]",
+		"[# a\n\"run\", \"--\", \"cat\"]":                                   "[# a\n]",
+		"[\"run\", \"--\", \"cat\" # a\n,]":                                 "[# a\n]",
+		"[\"run\", \"--\", \"cat\" # a\n]":                                  "[# a\n]",
+	} {
+		for path, file := range map[string]func(command, args string) string{
+			"/c.toml": func(command, args string) string {
+				return "[mcp_servers.a]\ncommand = \"" + command + "\"\nargs = " + args
+			},
+			"/line.json": func(command, args string) string {
+				return `{"servers": {"a": {"command": "` + command + `", "args": ` + strings.ReplaceAll(args, "#", "//") + "}}}"
+			},
+			"/block.json": func(command, args string) string {
+				return `{"servers": {"a": {"command": "` + command + `", "args": ` + regexp.MustCompile("#(.*)").ReplaceAllString(args, "/*$1*/") + "}}}"
+			},
+		} {
+			got, _, err := Config(path, []byte(file("spawnguard", args)), Options{Launcher: launcher, Undo: true})
+			if want := file("cat", want); err != nil || string(got) != want {
+				t.Errorf("%s: %v\n%s\nwant\n%s", path, err, got, want)
+			}
+		}
+	}
+}
+
 func TestBadTOML(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                    "c.toml has no [mcp_servers] table",

@@ -32,6 +32,7 @@ func (s *server) plan(configPath string, options Options) Outcome {
 		if !slices.Contains(flags, "--home") && !slices.Contains(flags, "--with") {
 			outcome.Notes = []string{"what it writes in its home is lost when it stops; wrap it again after --undo"}
 		}
+		outcome.Notes = append(outcome.Notes, s.overriddenVariables(flags)...)
 	case program == "spawnguard" || program == "spawnguard-mcp":
 		outcome.State = "left alone: it confines its commands itself"
 	case program == "docker" || program == "podman":
@@ -75,7 +76,7 @@ func (s *server) flags(configPath string, options Options) (flags, notes []strin
 			flags = append(flags, entry.Value)
 		}
 	}
-	return flags, g.notes
+	return flags, append(g.notes, s.overriddenVariables(flags)...)
 }
 
 func (g *grants) covers(path string) bool {

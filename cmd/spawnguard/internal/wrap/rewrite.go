@@ -39,28 +39,45 @@ func (d *document) prefix(s *server, words []string) {
 	}
 }
 
-// unprefix takes away the first count words of the server's command line.
+// unprefix takes away the first count words of the server's command line, and
+// leaves any comments among them.
 func (d *document) unprefix(s *server, count int) {
 	command, args := s.commandNode, s.argsNode
 	if command != nil {
 		d.replace(command.start, command.end, d.written(args.children[count-1]))
 	}
+	words := args.children[:count]
+	start, end := words[0].start, words[count-1].end
+	var comments string
+	for i, word := range words[:count-1] {
+		comments += d.commentsIn(word.end, words[i+1].start)
+	}
 	if count < len(args.children) {
-		d.replace(args.children[0].start, args.children[count].start, "")
+		next := args.children[count].start
+		d.replace(start, next, comments+d.commentsIn(end, next))
 		return
 	}
-	end := args.children[count-1].end
 	at, opening := d.placeForArgs(command)
 	switch next := d.skipBlank(end); {
-	case d.text[end] == ']' && at <= args.start && d.text[at:args.start] == opening && !s.needsArgs:
+	case d.text[end] == ']' && comments+d.commentsIn(args.start+1, start) == "" && at <= args.start && d.text[at:args.start] == opening && !s.needsArgs:
 		d.replace(at, end+1, "")
 	case d.text[next] == ',':
-		d.replace(args.children[0].start, next+1, "")
+		d.replace(start, next+1, comments+d.commentsIn(end, next))
 	case d.text[end] == ' ':
-		d.replace(args.children[0].start, end+1, "")
+		d.replace(start, end+1, comments)
 	default:
-		d.replace(args.children[0].start, end, "")
+		d.replace(start, end, comments)
 	}
+}
+
+// commentsIn returns what lies between two elements of a list, less the comma and
+// the space before the first comment.
+func (d *document) commentsIn(start, end int) string {
+	between := d.text[start:end]
+	if comma := d.skipBlank(start); comma < end {
+		between = d.text[start:comma] + d.text[comma+1:end]
+	}
+	return strings.TrimLeft(between, " \t\r\n")
 }
 
 // placeForArgs says where a list of arguments goes in an entry that has none, and

@@ -44,6 +44,17 @@ func (s *server) keepState(g, whole *grants) {
 	}
 }
 
+// overriddenVariables warns of the entry's variables that the flags give a value.
+func (s *server) overriddenVariables(flags []string) (notes []string) {
+	for i := 1; i < len(flags); i++ {
+		name, _, fixed := strings.Cut(flags[i], "=")
+		if _, inEntry := s.env[name]; flags[i-1] == "--env" && fixed && inEntry {
+			notes = append(notes, "editing "+name+" in the entry has no effect while --env sets it; to change it, use --undo, edit it and wrap again")
+		}
+	}
+	return notes
+}
+
 // isTemporary reports whether path is in a directory that ends with the sandbox.
 func isTemporary(path string) bool {
 	return slices.ContainsFunc([]string{"/tmp", "/var/tmp", "/dev/shm"}, func(dir string) bool { return hostpath.Within(path, dir) })

@@ -130,6 +130,23 @@ func TestConfigurationInsideAGrantIsHidden(t *testing.T) {
 	}
 }
 
+func TestOverriddenVariableIsNamed(t *testing.T) {
+	path := newHome(t) + "/c.json"
+	t.Setenv("HOME", "/home/absent")
+	text := []byte(`{"servers": {"a": {"command": "cat", "env": {"STATE": "/tmp/absent/m.json", "TOKEN": "t"}}}}`)
+	for _, state := range []string{"wrapped", "already wrapped"} {
+		wrapped, outcomes, err := Config(path, text, Options{Launcher: launcher})
+		if err != nil {
+			t.Fatal(err)
+		}
+		notes := strings.Join(outcomes[0].Notes, "\n")
+		if outcomes[0].State != state || !strings.Contains(notes, "editing STATE in the entry has no effect") || strings.Contains(notes, "TOKEN") {
+			t.Errorf("%+v", outcomes)
+		}
+		text = wrapped
+	}
+}
+
 func TestBadConfigurations(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"other": 1}`:                                           `c.json has no "mcpServers" or "servers" object`,
