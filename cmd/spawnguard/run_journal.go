@@ -8,6 +8,7 @@ import (
 	"github.com/spawnguard/spawnguard/audit/journal"
 	"github.com/spawnguard/spawnguard/internal/denial"
 	"github.com/spawnguard/spawnguard/nsjail"
+	"github.com/spawnguard/spawnguard/profiles"
 )
 
 // A runJournal records one run. A nil one records nothing.
@@ -19,15 +20,15 @@ type runJournal struct {
 // beginJournal records that a command is about to start, in the journal that
 // "spawnguard log" reads under the same policy, and keeps the command out of that.
 func beginJournal(policy string, r *running) (*runJournal, error) {
-	dir, err := (&logOptions{policy: policy}).journalDir(nil)
+	loaded, err := profiles.Load(profiles.Options{File: policy})
 	if err != nil {
 		return nil, fmt.Errorf("find the journal: %w", err)
 	}
-	words := r.words()
+	dir, words := loaded.AuditLogDir, r.words()
 	j := &runJournal{run: journal.Record{
 		Tool: "run", Command: words[0], Args: words[1:], Cwd: r.dir(), User: os.Getenv("USER"), Sandbox: r.ID, Decision: journal.Allowed,
 	}}
-	if j.Journal, err = journal.Open(dir, journal.Options{}); err == nil {
+	if j.Journal, err = journal.Open(dir, journal.Options{MaxFiles: loaded.MaxAuditFiles, MaxBytes: loaded.MaxAuditBytes}); err == nil {
 		j.run.Call, err = j.Append(j.run)
 	}
 	if err != nil {

@@ -103,6 +103,17 @@ func TestLogVerifyWithAKey(t *testing.T) {
 	s.want(1, words("log verify j --key key.pub"), "rewritten")
 }
 
+func TestRunRotatesTheJournalByItsPolicy(t *testing.T) {
+	s := newShell(t, "")
+	dir := t.TempDir()
+	testbed.WriteFile(t, s.dir+"/p.json", `{"auditLogDir": "`+dir+`", "maxAuditFiles": 2, "maxAuditBytes": 100000}`, 0o600)
+	s.want(0, words("log keygen key"))
+	record := journal.Record{Tool: "run", Command: "make", Args: []string{strings.Repeat("x", 40_000)}, Decision: journal.Allowed}
+	writeJournal(t, dir, journal.Options{KeyFile: s.dir + "/key", MaxFiles: 2, MaxBytes: 100_000}, record, record)
+	s.want(0, words("run --policy p.json --journal -- pwd"))
+	s.want(0, words("log verify --policy p.json --key key.pub"), "3 records, 2 to 4", "signed      2 to 2", "unsigned    2 records")
+}
+
 func writeJournal(t *testing.T, dir string, options journal.Options, records ...journal.Record) {
 	j, err := journal.Open(dir, options)
 	for i := 0; err == nil && i < len(records); i++ {
