@@ -28,17 +28,18 @@ func (s *sandbox) extend() (err error) {
 		return err
 	}
 	for i := range more.Grafts {
-		if err := s.graft(&more.Grafts[i], &aside); err != nil {
-			return failedOn("mount", more.Grafts[i].Target, err)
+		graft := &more.Grafts[i]
+		if err = s.graft(graft, &aside); err == nil && graft.Kind != plan.Symlink {
+			err = s.keepUpGraft(more, graft, aside.attachment(graft.Tree))
+		}
+		if err != nil {
+			return failedOn("mount", graft.Target, err)
 		}
 	}
-	if len(more.Grafts) == 0 {
-		return nil
-	}
-	return s.keepUpGraft(more, &more.Grafts[0], aside.attachment(more.Grafts[0].Tree))
+	return nil
 }
 
-// keepUpGraft looks after a plan's guards, which all lie in its first graft.
+// keepUpGraft looks after those of a plan's guards that lie in a graft.
 func (s *sandbox) keepUpGraft(more *plan.Plan, graft *plan.Mount, mount int) error {
 	// By its path, since that leads to the cover of its pins.
 	top, err := s.root.open(graft.Target, 0)
