@@ -43,29 +43,40 @@ type Registration struct {
 // Register adds a registration, replacing any of the same name. The error is a
 // [*Refusal].
 func (g *Guard) Register(r Registration) error {
+	stored, err := g.encode(r)
+	if err != nil {
+		return err
+	}
+	if _, err = g.caller.State.Put(g.registrations(), r.Name, stored); errors.Is(err, state.ErrFull) {
+		return refuse(BadRequest, r.Name, "there are %d registrations already; reuse a name", maxRegistrations)
+	}
+	return err
+}
+
+// CheckRegistration returns what Register would find wrong with r, and changes nothing.
+func (g *Guard) CheckRegistration(r Registration) error {
+	_, err := g.encode(r)
+	return err
+}
+
+func (g *Guard) encode(r Registration) (string, error) {
 	r.Profile = cmp.Or(r.Profile, profiles.Standard)
 	size := len(r.Name) + len(r.Executable) + len(r.CwdPattern) + len(strings.Join(r.ArgsPatterns, " "))
 	switch {
 	case r.Name == "" || r.Executable == "":
-		return refuse(BadRequest, r.Name, "a registration needs a name and an executable")
+		return "", refuse(BadRequest, r.Name, "a registration needs a name and an executable")
 	case size > maxRegistrationBytes:
-		return refuse(BadRequest, r.Name, "a registration may take up to %d KiB", maxRegistrationBytes>>10)
+		return "", refuse(BadRequest, r.Name, "a registration may take up to %d KiB", maxRegistrationBytes>>10)
 	case !utf8.ValidString(r.Name + r.Executable + r.CwdPattern):
-		return refuse(BadRequest, r.Name, "a registration must be in UTF-8")
+		return "", refuse(BadRequest, r.Name, "a registration must be in UTF-8")
 	case hasSpace(r.Executable):
-		return refuseSpace(r.Executable)
+		return "", refuseSpace(r.Executable)
 	}
 	stored, err := json.Marshal(r)
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = g.ruleOf(string(stored))
 	}
-	if _, err := g.ruleOf(string(stored)); err != nil {
-		return err
-	}
-	if _, err = g.caller.State.Put(g.registrations(), r.Name, string(stored)); errors.Is(err, state.ErrFull) {
-		return refuse(BadRequest, r.Name, "there are %d registrations already; reuse a name", maxRegistrations)
-	}
-	return err
+	return string(stored), err
 }
 
 // Unregister removes a registration, if there is one of that name.

@@ -24,7 +24,7 @@ import (
 // HTTPOptions say who may use a shared server.
 type HTTPOptions struct {
 	// Tokens are the bearer tokens, of at least 16 bytes each. Before one, a user's name
-	// and a space may stand. There must be one, unless OIDC is set.
+	// may stand, as in "alice: TOKEN". There must be one, unless OIDC is set.
 	Tokens []string
 	OIDC   OIDC
 	// Hosts are the names that the Host header may have, besides localhost and IP
@@ -59,7 +59,7 @@ func (o HTTPOptions) Check() error {
 			return err
 		}
 	}
-	known, err := readTokens(o.Tokens, func(string) bool { return false })
+	known, err := readTokens(o.Tokens)
 	if err == nil && len(known) == 0 && o.OIDC.Issuer == "" {
 		err = errors.New("a shared server needs a bearer token, and the users who are listed have none")
 	}

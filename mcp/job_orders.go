@@ -166,28 +166,38 @@ func (r *replica) carryOut(ctx context.Context, o order) (result outcome) {
 }
 
 func (j *job) takeInput(o order) (written int, err error) {
-	if !j.background {
-		err = fmt.Errorf("job %s takes no input, since it was not started in the background", j.id)
-	} else if !j.running() && len(o.Stdin) > 0 {
-		err = fmt.Errorf("job %s has ended, so its stdin is closed", j.id)
+	// Every refusal is known before the record, which would else count as a real call's.
+	select {
+	case j.writing <- struct{}{}:
+		defer func() { <-j.writing }()
+		err = j.refusalOf(o.Stdin)
+	case <-time.After(jobWritePatience):
+		err = fmt.Errorf("job %s has not read its earlier input, so it was given none of this; send it later", j.id)
 	}
 	// Without the job's arguments, which many writes would repeat until the journal rotated.
 	if err := cmp.Or(j.guard.Record(o.Writer, guard.Command{Program: j.commands[0].Program}, err), err); err != nil {
 		return 0, err
-	}
-	select {
-	case j.writing <- struct{}{}:
-		defer func() { <-j.writing }()
-	case <-time.After(jobWritePatience):
-		return 0, fmt.Errorf("job %s has not read its earlier input, so it was given none of this; send it later", j.id)
 	}
 	if len(o.Stdin) > 0 {
 		written, err = j.write(o.Stdin)
 	}
 	if err == nil && o.Close {
 		_ = j.stdin.Close() // it may be closed already
+		j.inputClosed = true
 	}
 	return written, err
+}
+
+func (j *job) refusalOf(input []byte) error {
+	switch {
+	case !j.background:
+		return fmt.Errorf("job %s takes no input, since it was not started in the background", j.id)
+	case len(input) > 0 && !j.running():
+		return fmt.Errorf("job %s has ended, so its stdin is closed", j.id)
+	case len(input) > 0 && j.inputClosed:
+		return fmt.Errorf("job %s takes no more, as its input is closed", j.id)
+	}
+	return nil
 }
 
 func (s *jobStream) from(offset *int64) int64 {

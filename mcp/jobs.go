@@ -27,8 +27,10 @@ type job struct {
 	background, dryRun bool
 	stop               context.CancelFunc
 	stdin              *os.File
-	// writing keeps one call's input in one piece, under its own deadline.
-	writing chan struct{}
+	// writing keeps one call's input in one piece, under its own deadline. It also
+	// guards inputClosed.
+	writing     chan struct{}
+	inputClosed bool
 
 	mu             sync.Mutex
 	stdout, stderr jobStream
@@ -118,6 +120,7 @@ func (j *job) write(text []byte) (int, error) {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return written, fmt.Errorf("job %s is not reading its input: it took the first %d of %d bytes; send the rest later", j.id, written, len(text))
 	case err != nil:
+		j.inputClosed = true
 		return written, fmt.Errorf("job %s has ended or its input is closed; it took %d of %d bytes", j.id, written, len(text))
 	}
 	return written, nil

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,24 +13,31 @@ import (
 func TestTokenLines(t *testing.T) {
 	const token, long = "0123456789abcdef", "a-user-with-a-long-name"
 	for _, c := range []struct{ line, works, user, fails string }{
-		{"alice " + token + "  # a comment", token, "alice", "alice"},
-		{"correct-horse battery-staple", "correct-horse battery-staple", "", "battery-staple"},
-		{"my long secret passphrase-number-one", "my long secret passphrase-number-one", "my long secret", "my long secret"},
+		{"alice: " + token + "  # a comment: two", token, "alice", "alice"},
+		{"Alice Smith:\t" + token, token, "Alice Smith", "Alice Smith"},
+		{"urn:user:7: " + token, token, "urn:user:7", "urn"},
+		{"ci: " + token, "ci: " + token, "ci", "ci"},
+		{"key:" + token, "key:" + token, "", token},
+		{"my long secret passphrase-number-one", "my long secret passphrase-number-one", "", "passphrase-number-one"},
 		{token + " #1", token + " #1", "", token},
-		{"alice.smith@example.com  # " + token, "", "", "alice.smith@example.com"},
-		{"alice.smith@example.com", "", "", "alice.smith@example.com"},
-		{long + " # " + token, "", "", long + " # " + token},
-		{long, "", "", long},
+		{token + " # for: someone@example.com", token + " # for: someone@example.com", "", "someone@example.com"},
+		{long + ": # " + token, "", "", long + ": # " + token},
+		{long + ": #" + token, "", "", "#" + token},
+		{"bob:  # revoked, left", "", "", "bob:  # revoked, left"},
+		{long + ":", "", "", long + ":"},
 	} {
 		var s Server
-		for _, lines := range [][]string{{long + " " + token}, {c.line}} {
-			if err := s.SetTokens(lines); err != nil {
-				t.Fatal(err)
-			}
+		if err := s.SetTokens([]string{c.line}); err != nil {
+			t.Fatal(c.line, err)
 		}
 		who := s.tokens.find(c.works)
 		if c.works == "" && len(s.tokens.known) > 0 || c.works != "" && (who == nil || c.user != "" && who.user != c.user) || s.tokens.find(c.fails) != nil {
 			t.Errorf("%+v: got %+v of %d", c, who, len(s.tokens.known))
+		}
+	}
+	for _, line := range []string{"carol: hunter2hunter2", "alice: " + token + " laptop", "bob: revoked by the administrator", "short"} {
+		if err := new(Server).SetTokens([]string{token, line}); err == nil || !strings.HasPrefix(err.Error(), "token 2: ") {
+			t.Errorf("%q: got %v", line, err)
 		}
 	}
 }

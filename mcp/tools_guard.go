@@ -186,15 +186,18 @@ type registerArguments struct {
 
 func registerAllowlist(c *call, a registerArguments) (*wire.CallToolResult, error) {
 	command := guard.Command{Program: a.Executable, Args: append([]string{a.ToolName}, a.ArgsPatterns...)}
-	err := c.guard.Register(guard.Registration{
+	registration := guard.Registration{
 		Name: a.ToolName, Executable: a.Executable, ArgsPatterns: a.ArgsPatterns, CwdPattern: a.CwdPattern, Profile: a.SandboxProfile,
-	})
-	if err != nil {
+	}
+	if err := c.guard.CheckRegistration(registration); err != nil {
 		return nil, c.refuse(command, err)
 	}
+	// Recording may refuse it too, and must then leave an earlier one of that name.
 	if err := c.guard.Record(c.tool.name, command, nil); err != nil {
-		c.guard.Unregister(a.ToolName)
 		return nil, err
+	}
+	if err := c.guard.Register(registration); err != nil {
+		return nil, c.refuse(command, err)
 	}
 	profile, _, err := c.guard.Limits(a.ToolName)
 	if err != nil {

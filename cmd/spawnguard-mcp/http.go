@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -31,7 +32,7 @@ func (f *httpFlags) add(all *pflag.FlagSet) {
 	set := &f.own
 	defer all.AddFlagSet(set)
 	set.StringVar(&f.address, "http", "", "serve streamable HTTP at `[HOST]:PORT` in place of stdio; with no HOST, on loopback")
-	set.StringVar(&f.tokenFile, "token-file", "", "a `FILE` of bearer tokens, one a line, each of which may follow a user's name (default: $"+tokenVariable+")")
+	set.StringVar(&f.tokenFile, "token-file", "", "a `FILE` of bearer tokens, one a line, as TOKEN or NAME: TOKEN (default: $"+tokenVariable+")")
 	set.StringVar(&f.options.OIDC.Issuer, "oidc-issuer", "", "accept the access tokens of the OpenID Connect provider at `URL`")
 	set.StringVar(&f.options.OIDC.Audience, "oidc-audience", "", "the `AUD` that they must be meant for; best the server's URL")
 	set.StringSliceVar(&f.options.OIDC.Scopes, "oidc-scope", nil, "`SCOPES` that they must have")
@@ -70,6 +71,7 @@ type sharedServer struct {
 	certificate atomic.Pointer[tls.Certificate]
 	// hasTokenFile says that the tokens can be read again, as from a pipe they cannot.
 	hasTokenFile bool
+	hasTokens    bool
 }
 
 // prepare reads the secrets.
@@ -88,7 +90,8 @@ func (f *httpFlags) prepare() (*sharedServer, error) {
 			return nil, err
 		}
 	}
-	if shared.options.Tokens = tokenLines(text); len(shared.options.Tokens) == 0 && f.options.OIDC.Issuer == "" {
+	shared.options.Tokens = tokenLines(text)
+	if shared.hasTokens = len(shared.options.Tokens) > 0; !shared.hasTokens && f.options.OIDC.Issuer == "" {
 		return nil, errors.New("--http needs a bearer token: put one in a file named with --token-file, or in " + tokenVariable + "; or use --oidc-issuer")
 	}
 	if f.certFile != "" {
@@ -136,6 +139,9 @@ func tokenLines(text string) (tokens []string) {
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
 			tokens = append(tokens, line)
+			if words := strings.Fields(line); len(words) > 1 && !slices.ContainsFunc(words, func(word string) bool { return strings.HasSuffix(word, ":") }) {
+				say(fmt.Sprintf("token %d has spaces, and is the whole of its line; to name a user, write NAME: TOKEN", len(tokens)))
+			}
 		}
 	}
 	return tokens

@@ -51,8 +51,12 @@ func (f *httpFlags) reloadTokens(server *mcp.Server, shared *sharedServer) error
 	if err != nil {
 		return err
 	}
-	if text == "" && len(shared.options.Tokens) > 0 {
+	if text == "" && shared.hasTokens {
 		return errors.New("it is empty; to revoke every token, leave only a # comment")
 	}
-	return server.SetTokens(tokenLines(text))
+	tokens := tokenLines(text)
+	if err = server.SetTokens(tokens); err == nil {
+		shared.hasTokens = len(tokens) > 0
+	}
+	return err
 }

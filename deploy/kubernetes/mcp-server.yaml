@@ -1,7 +1,7 @@
 # Replicas of the MCP server that act as one at http://spawnguard:8080/mcp, in the
 # image that deploy/Dockerfile builds. Make the secrets first, with a line for each user:
 #
-#	echo "alice $(openssl rand -hex 32)" >tokens
+#	echo "alice: $(openssl rand -hex 32)" >tokens
 #	kubectl create secret generic spawnguard --from-file=token=tokens --from-literal=state-password="$(openssl rand -hex 32)"
 #
 # To have people log in instead, drop SPAWNGUARD_TOKEN and add to args:

@@ -14,7 +14,7 @@ func TestKubernetesServer(t *testing.T) {
 	c.restrictAsPod("/state", "/tmp")
 	c.install("spawnguard-mcp", testbed.Program("spawnguard-mcp"))
 	c.install("cat", testbed.Tool(t, "busybox"))
-	c.spec.Process.Env = append(c.spec.Process.Env, "SPAWNGUARD_AUDIT_DIR=/state", "HOME=/nonexistent", "SPAWNGUARD_TOKEN=alice "+strings.Repeat("t", 32))
+	c.spec.Process.Env = append(c.spec.Process.Env, "SPAWNGUARD_AUDIT_DIR=/state", "HOME=/nonexistent", "SPAWNGUARD_TOKEN=alice: "+strings.Repeat("t", 32))
 	// The container has no network, so the store is a socket in its image.
 	testbed.StartRedis(t, "--port", "--unixsocket", c.bundle+"/rootfs/store", "--unixsocketperm", "777", "--requirepass", "sesame")
 	c.spec.Process.Env = append(c.spec.Process.Env, "SPAWNGUARD_STATE=unix://:sesame@/store")

@@ -30,7 +30,7 @@ const alice, bob = "the-token-of-alice", "the-token-of-robert"
 // tokenFile writes these lines, or else alice's and bob's, and returns the flag for them.
 func tokenFile(t *testing.T, site *mcptest.Site, lines ...string) string {
 	if lines == nil {
-		lines = list{"alice " + alice, "bob\t" + bob + "  # since May"}
+		lines = list{"alice: " + alice, "bob:\t" + bob + "  # since May"}
 	}
 	testbed.WriteFile(t, site.Home+"/tokens", strings.Join(lines, "\n"), 0o600)
 	return "--token-file=" + site.Home + "/tokens"
@@ -144,7 +144,7 @@ func TestReloading(t *testing.T) {
 	mcptest.Eventually(t, "all run", func() bool { return gate.Running() && len(doomed.Pids()) == 2 })
 
 	testbed.WriteFile(t, site.Home+"/policy.json", "{", 0o644)
-	tokenFile(t, site, "carol "+firstToken, "alice "+alice)
+	tokenFile(t, site, "carol: "+firstToken, "alice: "+alice)
 	contains(t, s.Reload(t), "reloaded the token file", "the old one stays in force", "policy.json")
 	equal(t, "a revoked token", s.Send(t.Context(), "/mcp", initialize, bearer(bob)).Status, 401)
 	equal(t, "its call fails", revoked().IsError, true)
@@ -170,7 +170,7 @@ func TestTokensThatAreAwayDuringAReloadStayHidden(t *testing.T) {
 	s := share(t, site, "--tools=agent", "--allow=cat")
 	must(t, os.Remove(site.Root+"/tokens"))
 	contains(t, s.Reload(t), "the token file was not reloaded")
-	testbed.WriteFile(t, site.Root+"/tokens", "Alice Smith: "+alice+"\rbob "+bob, 0o600)
+	testbed.WriteFile(t, site.Root+"/tokens", "Alice Smith: "+alice+"\rbob: "+bob, 0o600)
 	equal(t, "the tokens, from inside", s.Call(t.Context(), firstToken, "run", shell("cat", "f", "tokens")).Fields().Stdout, "kept\n")
 	s.Reload(t)
 	s.Call(t.Context(), alice, "run", shell("rm"))
@@ -298,6 +298,33 @@ func TestWritesToAJobRotateNoCallOut(t *testing.T) {
 	}
 	contains(t, last.Text(), "maxCallsPerMinute")
 	equal(t, "the first record", site.Records(t)[0].User, "bob")
+}
+
+func TestWritesToAClosedInputRotateNoCallOut(t *testing.T) {
+	t.Parallel()
+	site := mcptest.NewSite(t)
+	raw := mcptest.Start(t, site.Server("--tools=agent", site.Policy(t, object{"maxAuditBytes": 100_000, "maxAuditFiles": 3, "commands": object{"cat": object{}, "sleep": object{}}})))
+	raw.Call("run", shell("cat", "f"))
+	job := raw.Call("run", with(shell("sleep", string(mcptest.NewSleep())), "background", true)).Fields().ID
+	raw.Call("process", object{"action": "write", "id": job, "close": true, "waitMs": 0})
+	for range 900 {
+		contains(t, raw.Call("process", object{"action": "write", "id": job, "stdin": "x", "waitMs": 0}).Text(), "closed")
+	}
+	equal(t, "the first record", site.Records(t)[0].Command, "cat")
+}
+
+func TestARefusedRegistrationKeepsTheEarlierOne(t *testing.T) {
+	t.Parallel()
+	site := mcptest.NewSite(t)
+	s := mcptest.Listen(t, site.Server(allSets, tokenFile(t, site), site.Policy(t, object{"commands": object{"echo": object{}}, "users": object{"alice": object{"maxCallsPerMinute": 1}}})))
+	register := func(patterns ...string) string {
+		return s.Call(t.Context(), alice, "register_allowlist", object{"toolName": "n", "executable": "echo", "argsPatterns": patterns}).Text()
+	}
+	tier := func() string { return s.Call(t.Context(), alice, "trust_tier", object{"toolName": "n"}).Text() }
+	contains(t, register("^a$"), "registered")
+	before := tier()
+	contains(t, register(".*"), "maxCallsPerMinute")
+	equal(t, "what is registered", tier(), before)
 }
 
 func TestAFaultInASectionIsFoundAtOnce(t *testing.T) {

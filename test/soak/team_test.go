@@ -44,7 +44,7 @@ func TestATeam(t *testing.T) {
 	var tokens strings.Builder
 	for i := range users {
 		members = append(members, &member{team: crew, name: fmt.Sprintf("user%03d", i), hasSession: i%2 == 0})
-		fmt.Fprintln(&tokens, members[i].name, members[i].token())
+		fmt.Fprintln(&tokens, members[i].name+":", members[i].token())
 	}
 	var machines []mcptest.Site
 	for range 3 {
