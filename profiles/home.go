@@ -40,7 +40,7 @@ func (g *Grant) addHome(spec *nsjail.Spec, project string) error {
 		}
 	}
 	if g.HomePerProject {
-		home.Project = cmp.Or(project, strings.Join(slices.Concat(g.Writable, g.ReadOnly), " "), "/")
+		home = home.For(cmp.Or(project, strings.Join(slices.Concat(g.Writable, g.ReadOnly), " "), "/"))
 	}
 	uid, gid := -1, -1
 	if user := spec.User; user != nil {

@@ -56,7 +56,11 @@ func completeHomes(*cobra.Command, []string, string) ([]string, cobra.ShellCompD
 func listHomes() error {
 	rows := [][]string{{"NAME", "FOR"}}
 	for _, home := range homes.List() {
-		rows = append(rows, []string{home.Name, cmp.Or(home.Project, "every project")})
+		owner := cmp.Or(home.Project, "every project")
+		if home.IsOutdated() {
+			owner = "what was once at " + owner
+		}
+		rows = append(rows, []string{home.Name, owner})
 	}
 	if len(rows) == 1 {
 		say("there are no homes; run --home NAME makes one")
@@ -65,14 +69,18 @@ func listHomes() error {
 	return printTable(rows)
 }
 
+func projectRoot() string {
+	if p, err := project.Find(""); err == nil {
+		return p.Root
+	}
+	return "/"
+}
+
 // findHome prefers the one that is kept for the working directory's project.
 func findHome(name string) (found homes.Home, err error) {
-	root := "/"
-	if p, err := project.Find(""); err == nil {
-		root = p.Root
-	}
+	root := projectRoot()
 	for _, home := range homes.List() {
-		if home.Name == name && (home.Project == root || home.Project == "") {
+		if home.Name == name && (home.Project == root || home.Project == "") && !home.IsOutdated() {
 			found = home
 		}
 	}
@@ -83,16 +91,22 @@ func findHome(name string) (found homes.Home, err error) {
 }
 
 func removeHome(name string, here bool) error {
-	home, err := findHome(name)
-	switch {
-	case refuseInSandbox() != nil:
-		return refuseInSandbox()
-	case !here && homes.Exists(name):
-		return homes.Home{Name: name}.Remove()
-	case err != nil:
+	if err := refuseInSandbox(); err != nil {
 		return err
-	case home.Project == "":
-		return fmt.Errorf("every project shares the home %s; remove it without --project", name)
 	}
-	return home.Remove()
+	if !here && homes.Exists(name) {
+		return homes.Home{Name: name}.Remove()
+	}
+	root := projectRoot()
+	doomed := slices.DeleteFunc(homes.List(), func(home homes.Home) bool { return home.Name != name || home.Project != root })
+	if len(doomed) == 0 {
+		_, err := findHome(name)
+		return cmp.Or(err, fmt.Errorf("every project shares the home %s; remove it without --project", name))
+	}
+	for _, home := range doomed {
+		if err := home.Remove(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

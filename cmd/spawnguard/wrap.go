@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -97,37 +98,35 @@ func wrapConfig(path string, options wrap.Options, write bool) (err error) {
 	return err
 }
 
+// grantLabels name the usual flags in a listing. Any other is shown as it is.
+var grantLabels = map[string]string{
+	"--ro": "reads", "--rw": "writes", "--hide": "hidden", "--socket": "socket", "--with": "set-up", "--home": "home", "--cache": "cache",
+	"--allow-host": "network", "--net": "network", "--env": "variable", "--credential": "key",
+}
+
 func sayOutcome(outcome wrap.Outcome) {
 	say("%s: %s", outcome.Name, outcome.State)
 	var out listing
-	hasNetwork := false
-	for i := 0; i+1 < len(outcome.Flags); i++ {
-		value := outcome.Flags[i+1]
-		switch flag := outcome.Flags[i]; flag {
-		case "--ro":
-			out.add("  reads", value)
-		case "--rw":
-			out.add("  writes", value)
-		case "--hide":
-			out.add("  hidden", value)
-		case "--socket":
-			out.add("  socket", value)
-		case "--with":
-			out.add("  set-up", value)
-			hasNetwork = true // the set-up decides
-		case "--home":
-			out.add("  home", value)
-		case "--cache":
-			out.add("  cache", value)
-		case "--allow-host", "--net":
-			out.add("  network", value)
-			hasNetwork = true
-		case "--env":
-			name, _, _ := strings.Cut(value, "=")
-			out.add("  variable", name)
+	for rest := outcome.Flags; len(rest) > 0; {
+		flag, value := rest[0], ""
+		if rest = rest[1:]; len(rest) > 0 && !strings.HasPrefix(rest[0], "--") {
+			value, rest = rest[0], rest[1:]
+		} else {
+			flag, value, _ = strings.Cut(flag, "=")
+		}
+		if flag == "--env" {
+			value, _, _ = strings.Cut(value, "=")
+		}
+		if label := grantLabels[flag]; label != "" {
+			out.add("  "+label, value)
+		} else if flag != "--named-only" {
+			out.add("  also", strings.TrimSpace(flag+" "+value))
 		}
 	}
-	if outcome.State == "wrapped" && !hasNetwork {
+	mayConnect := func(flag string) bool {
+		return slices.Contains([]string{"--allow-host", "--net", "--credential", "--ask", "--with"}, flag)
+	}
+	if outcome.State == "wrapped" && !slices.ContainsFunc(outcome.Flags, mayConnect) {
 		out.add("  network", "none")
 	}
 	out.add("  note", outcome.Notes...)

@@ -2,6 +2,11 @@
 // and a [Want], and the program that the user is running spells the remedy.
 package denial
 
+import "errors"
+
+// ErrGranted is the cause that ends a question whose subject has been granted meanwhile.
+var ErrGranted = errors.New("it has been granted")
+
 // A Want is what a command would have needed.
 type Want struct {
 	Access Access `json:"access"`

@@ -31,13 +31,24 @@ func Root() string { return hostpath.State("homes") }
 // A Home is one directory that a command can have as its home.
 type Home struct {
 	Name string
-	// Project, unless empty, is the one project that it is kept for.
+	// Project, unless empty, is the one project that it is kept for. See [Home.For].
 	Project string
+	slug    string
 	// Logins are kept alike in all the directories of that Name. See [ParseLogin].
 	Logins []string
 	// GitConfig, unless empty, is the text of the user's settings for git.
 	GitConfig string
 }
+
+// For returns the home of that name that is kept for a project. A directory that
+// later takes the project's path is another project.
+func (h Home) For(project string) Home {
+	h.Project, h.slug = project, hostpath.Slug(filepath.Base(project), project+"\x00"+hostpath.Identity(project))
+	return h
+}
+
+// IsOutdated reports a home whose project is no longer at its path.
+func (h Home) IsOutdated() bool { return h.Project != "" && h.slug != h.For(h.Project).slug }
 
 func (h Home) top() string { return filepath.Join(Root(), h.Name) }
 
@@ -45,7 +56,7 @@ func (h Home) place() string {
 	if h.Project == "" {
 		return h.top() + "/all"
 	}
-	return h.top() + "/projects/" + hostpath.Slug(filepath.Base(h.Project), h.Project)
+	return h.top() + "/projects/" + h.slug
 }
 
 // Dir returns the directory, which [Home.Enter] makes.
@@ -145,7 +156,7 @@ func List() (homes []Home) {
 		places, _ := os.ReadDir(h.top() + "/projects")
 		for _, place := range places {
 			if project, err := os.Readlink(h.top() + "/projects/" + place.Name() + "/project"); err == nil {
-				homes = append(homes, Home{Name: h.Name, Project: project})
+				homes = append(homes, Home{Name: h.Name, Project: project, slug: place.Name()})
 			}
 		}
 	}

@@ -3,6 +3,7 @@
 package hostpath
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -115,4 +116,12 @@ func ExistingPart(path string) string {
 		path = filepath.Dir(path)
 	}
 	return path
+}
+
+// Identity tells a directory from another that later takes its place. It has the
+// time of birth too, since inode numbers are used again.
+func Identity(dir string) string {
+	var stat unix.Statx_t
+	_ = unix.Statx(unix.AT_FDCWD, dir, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &stat)
+	return fmt.Sprintf("%d:%d.%d", stat.Ino, stat.Btime.Sec, stat.Btime.Nsec)
 }

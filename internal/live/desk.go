@@ -3,10 +3,13 @@ package live
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/spawnguard/spawnguard/internal/denial"
 )
 
 // Patience is how long a connection waits for an answer.
@@ -51,6 +54,9 @@ func (d *Desk) Ask(ctx context.Context, host string) bool {
 	case <-q.settled:
 		return q.allowed
 	case <-ctx.Done():
+		if errors.Is(context.Cause(ctx), denial.ErrGranted) {
+			d.settle(q, true)
+		}
 		return false
 	}
 }

@@ -99,6 +99,18 @@ func TestProjectsShareOnlyTheirLogins(t *testing.T) {
 	u.prints(u.spawnguard("home", "list"), "NAME  FOR\nh     "+other.dir+"\n")
 }
 
+func TestAnotherProjectAtTheSamePathGetsItsOwnHome(t *testing.T) {
+	const flags = "--home h --home-per-project"
+	u := newUser(t).in("clone")
+	u.prints(u.run(flags, "echo hook > ~/.profile"), "")
+	u.prints(u.run(flags, "cat ~/.profile"), "hook\n")
+	u.outside("cd ..; mv clone old; git init -q clone")
+	u.prints(u.run(flags, "test ! -e ~/.profile"), "")
+	u.outside(`$SG home list | grep -q "what was once at $PWD"; test ! -e "$($SG home path h)/.profile"`)
+	u.prints(u.spawnguard("home", "remove", "--project", "h"), "")
+	u.outside("! $SG home list 2>&1 | grep -q clone")
+}
+
 func TestALoginIsNeverReadOrWrittenThroughALink(t *testing.T) {
 	const flags = "--home h --home-per-project --home-login .t/token"
 	u := newUser(t)

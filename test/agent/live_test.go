@@ -243,6 +243,21 @@ func TestAskingAndTheJournal(t *testing.T) {
 	u.fails(u.run("--journal --rw "+u.home, "touch ~/.local/state/spawnguard/x"), "Read-only")
 }
 
+func TestAGrantReleasesAConnectionThatWaitsForAnAnswer(t *testing.T) {
+	u := newUser(t)
+	port := u.greeter("::", "hello")
+	s, id := u.listed("--ask")
+	isAsking := func() bool { return strings.Contains(u.outside("$SG ps --json"), `"git.test:`+port) }
+	s.begin(dial("git.test", port))
+	u.eventually("the question", isAsking)
+	u.prints(u.grant(id, "--allow-host git.test"), "")
+	if output, ok := s.finish(); !ok || isAsking() {
+		t.Errorf("it still asks, or the connection failed: %s", output)
+	}
+	u.fails(u.grant(id, "--ro /usr --rw /usr"), "both")
+	s.end()
+}
+
 func TestWhatOneRepositoryRunsFromAnotherPathIsProtected(t *testing.T) {
 	u := newUser(t)
 	other := u.in("other")

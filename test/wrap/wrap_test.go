@@ -97,6 +97,10 @@ func TestFilesystemServerServesOnlyTheGrantedDirectory(t *testing.T) {
 
 	original := d.read(d.config)
 	printed := d.wrap("--ro", "notes")
+	if said := d.wrap("--credential", "KEY=api.example.com:443", "--nested").Stderr; strings.Contains(said, "none") ||
+		!strings.Contains(said, "KEY=api.example.com:443") || !strings.Contains(said, "--nested") {
+		t.Errorf("not all grants are listed: %s", said)
+	}
 	if d.read(d.config) != original || !strings.Contains(printed.Stderr, "reads     "+notes+"\n") {
 		t.Fatalf("without --write: %+v", printed)
 	}

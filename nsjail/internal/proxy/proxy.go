@@ -40,9 +40,15 @@ type Options struct {
 	Advise denial.Adviser
 }
 
+// An allowance is the rules in force, until outdated is closed.
+type allowance struct {
+	rules
+	outdated chan struct{}
+}
+
 // A Proxy serves one sandbox.
 type Proxy struct {
-	allowed   atomic.Pointer[rules]
+	allowed   atomic.Pointer[allowance]
 	vault     *vault // nil without credentials
 	published []uint16
 	upstreams upstreams
@@ -84,14 +90,14 @@ func newProxy(options Options, getenv func(string) string) (_ *Proxy, err error)
 		}
 		initial = p.vault.hosts()
 	}
-	p.allowed.Store(&initial)
+	p.allowed.Store(&allowance{initial, make(chan struct{})})
 	if p.upstreams, err = readUpstreams(getenv); err != nil {
 		return nil, err
 	}
 	return p, p.Allow(options.Hosts)
 }
 
-func (p *Proxy) rules() rules { return *p.allowed.Load() }
+func (p *Proxy) rules() rules { return p.allowed.Load().rules }
 
 // Allow adds destinations, at any time, but not concurrently with itself or Divert.
 func (p *Proxy) Allow(hosts []string) error {
@@ -99,8 +105,7 @@ func (p *Proxy) Allow(hosts []string) error {
 	if err != nil {
 		return err
 	}
-	all := slices.Concat(p.rules(), more)
-	p.allowed.Store(&all)
+	close(p.allowed.Swap(&allowance{slices.Concat(p.rules(), more), make(chan struct{})}).outdated)
 	return p.divertAddresses(more)
 }
 

@@ -35,7 +35,26 @@ func (p *Proxy) refuse(t, needed target, reason string) error {
 
 func (p *Proxy) permits(ctx context.Context, t target) bool {
 	isThisHost := t.addr.IsLoopback() || t.addr.IsUnspecified()
-	return p.rules().list(t) || p.ask != nil && !isThisHost && p.ask(ctx, t.String())
+	return p.rules().list(t) || p.ask != nil && !isThisHost && p.awaitAnswer(ctx, t)
+}
+
+// awaitAnswer takes a rule that is added meanwhile for a yes.
+func (p *Proxy) awaitAnswer(ctx context.Context, t target) bool {
+	ctx, withdraw := context.WithCancelCause(ctx)
+	defer withdraw(nil)
+	go func() {
+		for ctx.Err() == nil {
+			listed := p.allowed.Load()
+			if listed.list(t) {
+				withdraw(denial.ErrGranted)
+			}
+			select {
+			case <-listed.outdated:
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return p.ask(ctx, t.String()) || p.rules().list(t)
 }
 
 // connect judges t and opens a connection that lasts as long as ctx. For a plain

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 )
 
 // A scrubber overwrites secrets, and so keeps every length.
@@ -23,8 +22,7 @@ type overwrite struct{ found, with []byte }
 
 // add covers a value as servers repeat it: as it is, or in a URL, JSON or base64.
 func (s *scrubber) add(value, placeholder string) {
-	// Local servers take any word for a key, and their replies must keep that word.
-	if len(value) < minDistinctive/2 || len(value) < minDistinctive && !strings.ContainsFunc(value, func(r rune) bool { return !unicode.IsLetter(r) }) {
+	if isPlainWord(value) {
 		return
 	}
 	cover := func(found, with string) {

@@ -120,3 +120,18 @@ func TestAPlainWordIsNoSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestArgumentsAreConcealedByTheSameRule(t *testing.T) {
+	for _, c := range []struct{ value, text, want string }{
+		{"ollama", "--provider=ollama", "--provider=ollama"},
+		{"hunter2", "hunter2", "P"},
+		{"hunter2", "URL=http://u:hunter2@h/hunter2", "URL=http://u:P@h/P"},
+		{"1234", "--port=12345", "--port=12345"},
+		{"password", "-ppassword", "-pP"},
+	} {
+		p := &Proxy{vault: &vault{secrets: []*secret{{value: c.value, placeholder: "P"}}}}
+		if got := p.Conceal([]string{c.text})[0]; got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}

@@ -88,13 +88,32 @@ func (p *Proxy) Conceal(texts []string) []string {
 	}
 	texts = slices.Clone(texts)
 	for _, s := range p.vault.secrets {
-		for i, text := range texts {
-			if len(s.value) >= minDistinctive || strings.HasSuffix(text, "="+s.value) {
-				texts[i] = strings.ReplaceAll(text, s.value, s.placeholder)
-			}
+		for i := 0; i < len(texts) && !isPlainWord(s.value); i++ {
+			texts[i] = s.conceal(texts[i])
 		}
 	}
 	return texts
+}
+
+// conceal passes over a short value within a longer word, where it is by chance.
+func (s *secret) conceal(text string) string {
+	const wordBytes = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+	parts := strings.Split(text, s.value)
+	for i := 1; i < len(parts); i++ {
+		joined := strings.TrimRight(parts[i-1], wordBytes) != parts[i-1] || strings.TrimLeft(parts[i], wordBytes) != parts[i]
+		if joined && len(s.value) < minDistinctive {
+			parts[i] = s.value + parts[i]
+		} else {
+			parts[i] = s.placeholder + parts[i]
+		}
+	}
+	return strings.Join(parts, "")
+}
+
+// isPlainWord reports a value that is no secret. Local servers take any word for a
+// key, and other texts must keep that word.
+func isPlainWord(value string) bool {
+	return len(value) < minDistinctive/2 || len(value) < minDistinctive && !strings.ContainsFunc(value, func(r rune) bool { return !unicode.IsLetter(r) })
 }
 
 // secretsFor returns those that may go to wherever a connection to t can lead.

@@ -168,7 +168,7 @@ func (p *Project) Pin() error {
 
 // IsReplaced reports that what was saved was for an earlier directory at Root.
 func (p *Project) IsReplaced() bool {
-	return p.record.exists() && p.record.Identity != identityOf(p.Root)
+	return p.record.exists() && p.record.Identity != hostpath.Identity(p.Root)
 }
 
 // Saved returns the saved grants, with their set-ups not yet included.

@@ -68,13 +68,6 @@ func readRecord(root string) (r record, err error) {
 	return r, nil
 }
 
-// identityOf has the time of birth too, since inode numbers are used again.
-func identityOf(dir string) string {
-	var stat unix.Statx_t
-	_ = unix.Statx(unix.AT_FDCWD, dir, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &stat)
-	return fmt.Sprintf("%d:%d.%d", stat.Ino, stat.Btime.Sec, stat.Btime.Nsec)
-}
-
 func (r *record) parse(origin string, grant json.RawMessage) (profiles.Grant, error) {
 	if grant == nil {
 		return profiles.Grant{}, nil
@@ -128,7 +121,7 @@ func (p *Project) update(change func(*record) error) error {
 		}
 		r.Trusted, r.Grant = "", profiles.FormatGrant(profiles.Restrictions(saved, p.Root))
 	}
-	r.Version, r.Root, r.Identity = recordVersion, p.Root, identityOf(p.Root)
+	r.Version, r.Root, r.Identity = recordVersion, p.Root, hostpath.Identity(p.Root)
 	if err := change(r); err != nil {
 		return err
 	}
