@@ -218,7 +218,7 @@ func TestADeviceIsGrantedByItsHint(t *testing.T) {
 	h := newHost(t)
 	device := ""
 	for _, name := range []string{"/dev/fuse", "/dev/net/tun", "/dev/kvm"} {
-		if h.run("sh", "-c", "true <>"+name).Status == 0 {
+		if h.run("sh", "-c", "test -c "+name+" && true <>"+name).Status == 0 {
 			device = name
 		}
 	}
