@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/internal/state"
 )
 
@@ -100,7 +101,7 @@ func (g *Guard) countCall() error {
 	}
 	_, err := g.caller.State.Put(state.Table{Key: "calls:" + g.caller.User, Lifetime: time.Minute, Capacity: most}, rand.Text(), "")
 	if errors.Is(err, state.ErrFull) {
-		return refuse(Busy, "", "%s has made %d calls within a minute; try again later, or raise maxCallsPerMinute in the policy", clip(g.caller.User), most)
+		return refuse(Busy, "", "%s has made %d calls within a minute; try again later, or raise maxCallsPerMinute in the policy", printable.Clip(g.caller.User), most)
 	}
 	return err
 }

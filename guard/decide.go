@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -129,7 +130,7 @@ func (g *Guard) checkCommand(request *Request, index int) (*rule, error) {
 		return nil, err
 	}
 	if request.ReadOnly && r.command.Effect == profiles.Write {
-		return nil, refuse(WritesRefused, command.Program, "%s has the write effect, and this tool runs only commands that read; run it on its own", clip(command.Program))
+		return nil, refuse(WritesRefused, command.Program, "%s has the write effect, and this tool runs only commands that read; run it on its own", printable.Clip(command.Program))
 	}
 	return r, g.checkEnv(r, request.Env)
 }
@@ -137,7 +138,7 @@ func (g *Guard) checkCommand(request *Request, index int) (*rule, error) {
 func (e *engine) checkEnv(r *rule, env map[string]string) error {
 	for name, value := range env {
 		if !slices.Contains(hashedVariables[:], name) && !e.policy.ListsEnv(r.command, name) {
-			return refuse(BadVariable, name, `a call may not set the variable %q; to allow it, list its name under "env" in a policy`, clip(name))
+			return refuse(BadVariable, name, `a call may not set the variable %q; to allow it, list its name under "env" in a policy`, printable.Clip(name))
 		}
 		if e.fixesEnv(r.command, name) {
 			return refuse(BadVariable, name, `the policy fixes the value of %s; to let a call set it, list only its name under "env"`, name)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/internal/stage"
 	"github.com/spawnguard/spawnguard/internal/workspace"
 )
@@ -66,7 +67,7 @@ func (x *execution) runInTurn(steps []Step, stdin io.Reader) error {
 	last := len(steps) - 1
 	for i := range steps[:last] {
 		var passed bytes.Buffer
-		overflow := fmt.Errorf("a dry run holds what passes through a pipe, and %s wrote more than %d bytes", clip(steps[i].Command.Program), x.stdout.limit)
+		overflow := fmt.Errorf("a dry run holds what passes through a pipe, and %s wrote more than %d bytes", printable.Clip(steps[i].Command.Program), x.stdout.limit)
 		pipe := &meter{mu: x.stdout.mu, to: &passed, limit: x.stdout.limit, exceeded: overflow, stop: x.stop}
 		if err := x.runJoined(steps[i:i+1], stdin, pipe); err != nil {
 			return err

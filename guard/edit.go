@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/internal/state"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
@@ -89,12 +90,12 @@ func (g *Guard) decideEdit(request *Request, edit *Edit) (*editing, error) {
 		return nil, err
 	}
 	if existing == path && (hostpath.IsDir(real) || isSpecial(real)) {
-		return nil, refuse(BadRequest, edit.Path, "%s is not a regular file", clip(edit.Path))
+		return nil, refuse(BadRequest, edit.Path, "%s is not a regular file", printable.Clip(edit.Path))
 	}
 	e := &editing{Guard: g, Edit: edit, request: request, real: filepath.Join(real, path[len(existing):]), effect: profiles.Read}
 	if edit.Change != nil && !covered(e.real, g.policy.Grant(profiles.Command{}).Writable) {
 		if e.effect = profiles.Write; !hostpath.WithinAny(e.real, g.policy.Roots) {
-			return nil, refuse(WritesRefused, edit.Path, `%s is shared read-only; to change it, list it under "writable" in a policy`, clip(edit.Path))
+			return nil, refuse(WritesRefused, edit.Path, `%s is shared read-only; to change it, list it under "writable" in a policy`, printable.Clip(edit.Path))
 		}
 	}
 	switch e.permission = g.permissionTo(e.effect); {
@@ -125,9 +126,9 @@ func (e *engine) permissionTo(effect profiles.Effect) profiles.Permission {
 func (e *editing) admit(ctx context.Context) (func(), error) {
 	var decision Decision
 	if e.permission == profiles.Ask {
-		decision.Question = "Read this file?\n\n    " + quote(e.real) + "\n"
+		decision.Question = "Read this file?\n\n    " + printable.Quoted(e.real) + "\n"
 		if e.Change != nil {
-			decision.Question = "Change this file?\n\n    " + quote(e.real) + "\n"
+			decision.Question = "Change this file?\n\n    " + printable.Quoted(e.real) + "\n"
 		}
 		if e.DryRun {
 			decision.Question += dryRunPromise
@@ -216,7 +217,7 @@ func (e *editing) run(ctx context.Context, input []byte, dryRun bool, commands .
 	case errors.Is(err, nsjail.ErrStdoutLimit):
 		err = errTooLargeToEdit
 	case err == nil && result.Report.ExitCode != 0:
-		err = fmt.Errorf("%s: %s", clip(e.Path), clip(cmp.Or(strings.TrimSpace(stderr.String()), "the command was killed")))
+		err = fmt.Errorf("%s: %s", printable.Clip(e.Path), printable.Clip(cmp.Or(strings.TrimSpace(stderr.String()), "the command was killed")))
 	}
 	return &Output{Result: *result, Stdout: stdout.Bytes()}, err
 }

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
@@ -29,22 +29,22 @@ func question(request *Request, steps []Step) (string, error) {
 			text.WriteString(" " + string(command.Join))
 		}
 		for _, word := range append([]string{command.Program}, command.Args...) {
-			text.WriteString(" " + quote(word))
+			text.WriteString(" " + printable.Quoted(word))
 		}
 		for i := range command.Redirects {
 			words := (&Command{Redirects: command.Redirects[i : i+1]}).redirectWords()
 			text.WriteString(" " + words[0])
 			for _, path := range words[1:] {
-				text.WriteString(" " + quote(path))
+				text.WriteString(" " + printable.Quoted(path))
 			}
 		}
 	}
 	text.WriteString("\n")
 	if dir := steps[0].Spec.Dir; dir != "" {
-		fmt.Fprintf(&text, "\nDirectory: %s", quote(dir))
+		fmt.Fprintf(&text, "\nDirectory: %s", printable.Quoted(dir))
 	}
 	for _, name := range slices.Sorted(maps.Keys(request.Env)) {
-		fmt.Fprintf(&text, "\nEnvironment: %s", quote(name+"="+request.Env[name]))
+		fmt.Fprintf(&text, "\nEnvironment: %s", printable.Quoted(name+"="+request.Env[name]))
 	}
 	for _, step := range steps {
 		describeAccess(&text, step)
@@ -59,13 +59,13 @@ func question(request *Request, steps []Step) (string, error) {
 }
 
 func describeAccess(text *strings.Builder, step Step) {
-	program, access := quote(step.Command.Program), "read"
+	program, access := printable.Quoted(step.Command.Program), "read"
 	if step.Rule.Effect == profiles.Write {
 		access = "read and write"
 	}
 	fmt.Fprintf(text, "\n%s can %s the allowed roots.", program, access)
 	for _, path := range step.Outside {
-		fmt.Fprintf(text, "\n%s can also %s, outside the roots: %s", program, access, quote(path))
+		fmt.Fprintf(text, "\n%s can also %s, outside the roots: %s", program, access, printable.Quoted(path))
 	}
 	if step.Spec.HostNetwork {
 		fmt.Fprintf(text, "\n%s can use the network.", program)
@@ -75,14 +75,4 @@ func describeAccess(text *strings.Builder, step Step) {
 	for _, credential := range step.Spec.Credentials {
 		fmt.Fprintf(text, "\n%s can use the secret $%s with %s.", program, credential.Name, credential.Host)
 	}
-}
-
-// quote shows where a word ends, and spells out what could hide or pass for
-// something else.
-func quote(word string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@%"
-	if word != "" && strings.Trim(word, plain) == "" {
-		return word
-	}
-	return strconv.Quote(word)
 }

@@ -2,7 +2,6 @@ package guard
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/printable"
 )
@@ -38,14 +37,5 @@ const (
 )
 
 func refuse(reason Reason, subject, format string, args ...any) *Refusal {
-	return &Refusal{reason, clip(subject), printable.Line(fmt.Sprintf(format, args...))}
-}
-
-// clip shortens a caller's text for a message.
-func clip(s string) string {
-	const most = 512
-	if len(s) <= most {
-		return s
-	}
-	return strings.ToValidUTF8(s[:most], "") + "…"
+	return &Refusal{reason, printable.Clip(subject), printable.Line(fmt.Sprintf(format, args...))}
 }

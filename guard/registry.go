@@ -12,6 +12,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/internal/state"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -121,9 +122,9 @@ func (e *engine) ruleOf(stored string) (*rule, error) {
 			return nil, err
 		}
 		if _, err := profiles.Limits(r.Profile); err != nil {
-			return nil, refuse(BadRequest, r.Profile, "%s", clip(err.Error()))
+			return nil, refuse(BadRequest, r.Profile, "%s", printable.Clip(err.Error()))
 		}
-		own, err := newConditions("tool "+clip(r.Name), nil, r.ArgsPatterns, r.CwdPattern)
+		own, err := newConditions("tool "+printable.Clip(r.Name), nil, r.ArgsPatterns, r.CwdPattern)
 		if err != nil {
 			return nil, err
 		}
@@ -164,7 +165,7 @@ func (e *engine) systemRule(r Registration) (*rule, error) {
 	path, err := e.policy.LookPath(command)
 	if err != nil || path != filepath.Clean(path) || !slices.Contains(e.policy.ProgramDirectories, filepath.Dir(path)) {
 		return nil, refuse(NotAllowed, r.Executable, "%s is not a program in %s; to allow it, %s",
-			clip(r.Executable), strings.Join(e.policy.ProgramDirectories, ", "), e.policy.HowToAllow())
+			printable.Clip(r.Executable), strings.Join(e.policy.ProgramDirectories, ", "), e.policy.HowToAllow())
 	}
 	command.Program = path
 	return &rule{command: command}, nil
@@ -191,5 +192,5 @@ func hasSpace(program string) bool {
 }
 
 func refuseSpace(program string) *Refusal {
-	return refuse(BadProgramName, program, "%q contains white space; name only the program, and give its arguments as a list", clip(program))
+	return refuse(BadProgramName, program, "%q contains white space; name only the program, and give its arguments as a list", printable.Clip(program))
 }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/spawnguard/spawnguard/internal/printable"
 )
 
 // Bounds on one request.
@@ -70,7 +72,7 @@ func (c *Command) check(first bool) error {
 	case c.Program == "":
 		return refuse(BadRequest, "", "the command's name is empty")
 	case first && c.Join != "", !first && !c.Join.valid():
-		return refuse(BadRequest, string(c.Join), "each command but the first needs one of |, &&, || and ; to join it, not %q", clip(string(c.Join)))
+		return refuse(BadRequest, string(c.Join), "each command but the first needs one of |, &&, || and ; to join it, not %q", printable.Clip(string(c.Join)))
 	case c.Rule != "" && hasSpace(c.Program):
 		return refuseSpace(c.Program)
 	}
@@ -84,7 +86,7 @@ func (c *Command) check(first bool) error {
 		}
 		// The kernel also counts each argument's pointer and NUL.
 		if size += len(arg) + 9; size > maxCommandBytes {
-			return refuse(BadRequest, c.Program, "the arguments of %s take more than %d MiB; pass them on stdin or in a file", clip(c.Program), maxCommandBytes>>20)
+			return refuse(BadRequest, c.Program, "the arguments of %s take more than %d MiB; pass them on stdin or in a file", printable.Clip(c.Program), maxCommandBytes>>20)
 		}
 	}
 	return nil
@@ -95,7 +97,7 @@ func checkWord(word string) error {
 	case len(word) > maxArgumentBytes:
 		return refuse(BadRequest, word, "an argument or variable takes %d bytes, and the kernel passes at most %d; pass it on stdin or in a file", len(word), maxArgumentBytes)
 	case strings.IndexByte(word, 0) >= 0:
-		return refuse(BadRequest, word, "%q contains a NUL byte, which no program can be given", clip(word))
+		return refuse(BadRequest, word, "%q contains a NUL byte, which no program can be given", printable.Clip(word))
 	}
 	return nil
 }

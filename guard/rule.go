@@ -8,6 +8,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
@@ -25,12 +26,12 @@ func newConditions(origin string, flags, patterns []string, cwdPattern string) (
 	for _, pattern := range patterns {
 		compiled, err := profiles.CompilePattern(pattern)
 		if err != nil {
-			return c, refuse(BadPattern, pattern, "argsPatterns of %s: %s", origin, clip(err.Error()))
+			return c, refuse(BadPattern, pattern, "argsPatterns of %s: %s", origin, printable.Clip(err.Error()))
 		}
 		c.patterns = append(c.patterns, compiled)
 	}
 	if err := checkGlob(cwdPattern); err != nil {
-		return c, refuse(BadPattern, cwdPattern, "cwdPattern of %s: `%s` %v", origin, clip(cwdPattern), err)
+		return c, refuse(BadPattern, cwdPattern, "cwdPattern of %s: `%s` %v", origin, printable.Clip(cwdPattern), err)
 	}
 	return c, nil
 }
@@ -53,15 +54,15 @@ func (c *conditions) checkArgs(program string, args []string) error {
 	for _, arg := range args {
 		switch {
 		case c.flags != nil && len(c.flags) == 0:
-			return refuse(BadArgument, arg, "argument %q is refused: %s takes no arguments; list some in its allowedArgs", clip(arg), c.origin)
+			return refuse(BadArgument, arg, "argument %q is refused: %s takes no arguments; list some in its allowedArgs", printable.Clip(arg), c.origin)
 		case c.flags != nil:
 			if flag := unlistedFlag(program, arg, c.flags); flag != "" {
 				return refuse(BadArgument, arg, "argument %q is refused: %s is not listed for %s, which allows %s; add it to its allowedArgs",
-					clip(arg), clip(flag), c.origin, strings.Join(c.flags, " "))
+					printable.Clip(arg), printable.Clip(flag), c.origin, strings.Join(c.flags, " "))
 			}
 		}
 		if len(c.patterns) > 0 && !slices.ContainsFunc(c.patterns, func(p *regexp.Regexp) bool { return p.MatchString(arg) }) {
-			return refuse(BadArgument, arg, "argument %q is refused: it matches none of the argsPatterns of %s: %s", clip(arg), c.origin, clip(fmt.Sprint(c.patterns)))
+			return refuse(BadArgument, arg, "argument %q is refused: it matches none of the argsPatterns of %s: %s", printable.Clip(arg), c.origin, printable.Clip(fmt.Sprint(c.patterns)))
 		}
 	}
 	return nil
@@ -100,7 +101,7 @@ func (c *conditions) checkDir(dir string) error {
 	if c.cwdPattern == "" || doublestar.MatchUnvalidated(c.cwdPattern, dir) {
 		return nil
 	}
-	return refuse(BadDirectory, dir, "the working directory %q does not match the cwdPattern of %s: %s", dir, c.origin, clip(c.cwdPattern))
+	return refuse(BadDirectory, dir, "the working directory %q does not match the cwdPattern of %s: %s", dir, c.origin, printable.Clip(c.cwdPattern))
 }
 
 // A rule allows one program.
@@ -122,7 +123,7 @@ type registration struct {
 }
 
 func newRule(command profiles.Command) (*rule, error) {
-	c, err := newConditions(clip(command.Name), command.AllowedArgs, command.ArgsPatterns, command.CwdPattern)
+	c, err := newConditions(printable.Clip(command.Name), command.AllowedArgs, command.ArgsPatterns, command.CwdPattern)
 	return &rule{command: command, executable: command.Name, conditions: c}, err
 }
 
@@ -136,11 +137,11 @@ func (e *engine) policyRule(name string) (*rule, error) {
 	case found && command.Permission == profiles.Deny:
 		return nil, e.refuseDenied(name)
 	case found && !e.patternMeansPath(name):
-		return nil, refuse(NotAllowed, name, "Command not allowed: %s. A pattern allows a path only if the path has no .., and the pattern has a / or takes any directory; to allow it, %s", clip(name), e.policy.HowToAllow())
+		return nil, refuse(NotAllowed, name, "Command not allowed: %s. A pattern allows a path only if the path has no .., and the pattern has a / or takes any directory; to allow it, %s", printable.Clip(name), e.policy.HowToAllow())
 	case found:
 		return newRule(command)
 	case len(e.listed) == 0 && len(e.policy.CommandPatterns) == 0:
-		return nil, refuse(NotAllowed, name, "Command not allowed: %s. No commands are allowed; %s", clip(name), e.policy.HowToAllow())
+		return nil, refuse(NotAllowed, name, "Command not allowed: %s. No commands are allowed; %s", printable.Clip(name), e.policy.HowToAllow())
 	}
 	allowed := e.policy.CommandNames()
 	for _, pattern := range e.policy.CommandPatterns {
@@ -150,11 +151,11 @@ func (e *engine) policyRule(name string) (*rule, error) {
 }
 
 func (e *engine) refuseDenied(name string) *Refusal {
-	return refuse(NotAllowed, name, "Command not allowed: %s. It is denied by deniedCommands or its permission in %s", clip(name), e.policy.Origin)
+	return refuse(NotAllowed, name, "Command not allowed: %s. It is denied by deniedCommands or its permission in %s", printable.Clip(name), e.policy.Origin)
 }
 
 func (e *engine) refuseUnlisted(name string, allowed []string) *Refusal {
-	return refuse(NotAllowed, name, "Command not allowed: %s. Allowed commands: %s. To allow it, %s", clip(name), someOf(allowed), e.policy.HowToAllow())
+	return refuse(NotAllowed, name, "Command not allowed: %s. Allowed commands: %s. To allow it, %s", printable.Clip(name), someOf(allowed), e.policy.HowToAllow())
 }
 
 // someOf lists as many names as a message has room for.
@@ -186,9 +187,9 @@ func (g *Guard) namedRule(name string) (*rule, error) {
 		return g.policyRule(name)
 	}
 	if names := g.policy.CommandNames(); len(names) > 0 {
-		return nil, refuse(NotAllowed, name, "tool %q is not registered; register it, or use one of the policy's commands as the name: %s", clip(name), someOf(names))
+		return nil, refuse(NotAllowed, name, "tool %q is not registered; register it, or use one of the policy's commands as the name: %s", printable.Clip(name), someOf(names))
 	}
-	return nil, refuse(NotAllowed, name, "tool %q is not registered; register it first", clip(name))
+	return nil, refuse(NotAllowed, name, "tool %q is not registered; register it first", printable.Clip(name))
 }
 
 func (g *Guard) ruleFor(command *Command) (*rule, error) {
@@ -203,5 +204,5 @@ func (g *Guard) ruleFor(command *Command) (*rule, error) {
 	if r.profile == "" && g.isProgramOf(r.command, command.Program) {
 		return r, nil
 	}
-	return nil, refuse(NotAllowed, command.Program, "tool %q runs %s, not %q; register another tool for it", clip(command.Rule), r.executable, clip(command.Program))
+	return nil, refuse(NotAllowed, command.Program, "tool %q runs %s, not %q; register another tool for it", printable.Clip(command.Rule), r.executable, printable.Clip(command.Program))
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -19,7 +20,7 @@ import (
 func (g *Guard) readable(path string) (string, error) {
 	real, err := filepath.EvalSymlinks(from(g.defaultDir, path))
 	if err != nil {
-		return "", refuse(BadDirectory, path, "%s: %v", clip(path), pathCause(err))
+		return "", refuse(BadDirectory, path, "%s: %v", printable.Clip(path), pathCause(err))
 	}
 	common := g.policy.Grant(profiles.Command{})
 	if !covered(real, g.policy.Roots, common.ReadOnly, common.Writable) {
@@ -44,12 +45,12 @@ func (e *engine) workingDir(dir string) (string, error) {
 	}
 	real, err := filepath.EvalSymlinks(from(e.defaultDir, dir))
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", refuse(BadDirectory, dir, "Directory does not exist: %s", clip(dir))
+		return "", refuse(BadDirectory, dir, "Directory does not exist: %s", printable.Clip(dir))
 	} else if err != nil {
-		return "", refuse(BadDirectory, dir, "Directory is not accessible: %s: %v", clip(dir), pathCause(err))
+		return "", refuse(BadDirectory, dir, "Directory is not accessible: %s: %v", printable.Clip(dir), pathCause(err))
 	}
 	if info, err := os.Stat(real); err != nil || !info.IsDir() {
-		return "", refuse(BadDirectory, dir, "Not a directory: %s", clip(dir))
+		return "", refuse(BadDirectory, dir, "Not a directory: %s", printable.Clip(dir))
 	}
 	return real, nil
 }
@@ -117,7 +118,7 @@ func (s *scope) checkWord(found operand) error {
 	}
 	switch shared := s.shared(real); {
 	case (shared || s.mayAsk) && s.behindUnseenLink(word, real):
-		return refuse(BadArgument, word, "%s leads through a symlink that the sandbox does not show; name it as %s", clip(word), real)
+		return refuse(BadArgument, word, "%s leads through a symlink that the sandbox does not show; name it as %s", printable.Clip(word), real)
 	case !shared && found.isEntry && s.mayAsk:
 		return s.leave(word, filepath.Dir(real))
 	case !shared:
@@ -127,7 +128,7 @@ func (s *scope) checkWord(found operand) error {
 	case s.mayAsk:
 		return s.leave(word, real)
 	}
-	return refuse(OutsideRoots, word, "%s has several hard links, and another may lie outside the roots; use a copy of it", clip(word))
+	return refuse(OutsideRoots, word, "%s has several hard links, and another may lie outside the roots; use a copy of it", printable.Clip(word))
 }
 
 // checkNewFile catches a file that would be made outside the roots. In the
@@ -171,7 +172,7 @@ func (s *scope) leave(word, real string) error {
 }
 
 func (e *engine) refuseOutside(word, real string) *Refusal {
-	what, roots := clip(word), strings.Join(e.policy.Roots, ", ")
+	what, roots := printable.Clip(word), strings.Join(e.policy.Roots, ", ")
 	if word != real {
 		what += " (" + real + ")"
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
@@ -84,7 +85,7 @@ func (e *engine) bySubcommand(r *rule, args []string) (*rule, []string, error) {
 		length := 0
 		if at == r.family {
 			if renamesSubcommands(r.programName(), args[i:]) {
-				return nil, nil, refuse(BadArgument, args[i], "argument %q is refused: it can change what a subcommand of %s means, and the policy's rules go by that; leave it out", clip(args[i]), r.executable)
+				return nil, nil, refuse(BadArgument, args[i], "argument %q is refused: it can change what a subcommand of %s means, and the policy's rules go by that; leave it out", printable.Clip(args[i]), r.executable)
 			}
 			length = leadingOption(r.programName(), args[i])
 		}
@@ -99,7 +100,7 @@ func (e *engine) bySubcommand(r *rule, args []string) (*rule, []string, error) {
 	}
 	switch {
 	case best == nil:
-		spelled := clip(strings.Join(slices.Concat([]string{r.executable}, args[:min(len(unmatched)+1, len(args))]), " "))
+		spelled := printable.Clip(strings.Join(slices.Concat([]string{r.executable}, args[:min(len(unmatched)+1, len(args))]), " "))
 		return nil, nil, e.refuseUnlisted(spelled, slices.DeleteFunc(e.policy.CommandNames(), func(name string) bool { return e.listed[name].family != r.family }))
 	case best.command.Permission == profiles.Deny:
 		return nil, nil, e.refuseDenied(best.command.Name)
@@ -119,7 +120,7 @@ func (b *branch) checkNotDisguised(program string, words []string) error {
 			later = value // npm takes a switch's value for a word
 		}
 		if b.next[later] != nil && (afterOption || strings.HasPrefix(later, "-")) {
-			return refuse(BadArgument, words[0], "it is not clear which rule for %s applies, since %q comes before %q; put %q first", program, clip(words[0]), later, later)
+			return refuse(BadArgument, words[0], "it is not clear which rule for %s applies, since %q comes before %q; put %q first", program, printable.Clip(words[0]), later, later)
 		}
 	}
 	return nil

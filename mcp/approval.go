@@ -16,6 +16,7 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/internal/state"
 )
 
@@ -74,7 +75,7 @@ func answerIn(message envelope) answer {
 		Action wire.ElicitationResponseAction
 	}
 	if failure := (wire.JSONRPCErrorDetails{}); json.Unmarshal(message.Error, &failure) == nil && failure.Message != "" {
-		return answer{Failure: clip(failure.Message)}
+		return answer{Failure: printable.Clip(failure.Message)}
 	}
 	return answer{Accepted: json.Unmarshal(message.Result, &result) == nil && result.Action == wire.ElicitationResponseActionAccept}
 }
@@ -134,7 +135,7 @@ func (c *call) askByRetry(params wire.ElicitationParams) error {
 	}
 	subject := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s\x00%s\x00%s", c.tool.name, arguments, params.Message)))
 	tickets := state.Table{Key: "questions:" + c.key, Lifetime: answerTime, Capacity: maxOpenQuestions}
-	asked, err := c.store.Take(tickets, clip(c.request.Params.RequestState))
+	asked, err := c.store.Take(tickets, printable.Clip(c.request.Params.RequestState))
 	if err != nil {
 		return err
 	}

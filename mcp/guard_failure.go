@@ -7,6 +7,7 @@ import (
 	wire "github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 
@@ -32,7 +33,7 @@ type failureMeta struct {
 func failAsGuard(c *call, err error) *wire.CallToolResult {
 	failure := guardFailure{Error: errorText(err)}
 	if refusal, ok := errors.AsType[*guard.Refusal](err); ok && refusal.Reason != guard.BadRequest {
-		failure.Code, failure.Meta = "SHELLGUARD_DENIED", &failureMeta{ToolName: clip(c.request.GetString("toolName", ""))}
+		failure.Code, failure.Meta = "SHELLGUARD_DENIED", &failureMeta{ToolName: printable.Clip(c.request.GetString("toolName", ""))}
 		switch {
 		case refusal.Reason == guard.BadPattern:
 			failure.Code, failure.Meta.Pattern = "SHELLGUARD_INVALID_REGISTRATION", refusal.Subject

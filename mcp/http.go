@@ -213,7 +213,7 @@ func (h *httpHandler) challenge(w http.ResponseWriter, r *http.Request, cause er
 		parameters = append(parameters, h.provider.challenge(r)...)
 	}
 	w.Header().Set("WWW-Authenticate", strings.TrimSpace("Bearer "+strings.Join(parameters, ", ")))
-	http.Error(w, printable.Line(clip(cause.Error()))+"; send a valid token in the header Authorization: Bearer TOKEN", status)
+	http.Error(w, printable.Line(printable.Clip(cause.Error()))+"; send a valid token in the header Authorization: Bearer TOKEN", status)
 }
 
 func (h *httpHandler) allowsHost(hostPort string) bool {

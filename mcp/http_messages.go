@@ -14,6 +14,7 @@ import (
 	"time"
 
 	wire "github.com/mark3labs/mcp-go/mcp"
+	"github.com/spawnguard/spawnguard/internal/printable"
 )
 
 // serveMCP is the streamable HTTP transport. mcp-go's keeps a session's capabilities,
@@ -137,12 +138,12 @@ func checkHeaders(header http.Header, message *heading) wire.JSONRPCMessage {
 	case stated == "":
 		return errorReply(message.ID, wire.INVALID_PARAMS, "_meta lacks "+wire.MetaKeyProtocolVersion)
 	case version != stated:
-		return errorReply(message.ID, wire.HEADER_MISMATCH, fmt.Sprintf("the %s header must be %s, as in _meta", wire.HeaderProtocolVersion, clip(stated)))
+		return errorReply(message.ID, wire.HEADER_MISMATCH, fmt.Sprintf("the %s header must be %s, as in _meta", wire.HeaderProtocolVersion, printable.Clip(stated)))
 	case !wire.IsValidProtocolVersion(stated):
 		return unsupportedVersion(message.ID, stated)
 	}
 	if err := wire.ValidateStandardHeadersFunc(header.Get, version, wire.MCPMethod(message.Method), func() (string, bool) { return name, true }); err != nil {
-		return errorReply(message.ID, wire.HEADER_MISMATCH, clip(err.Error()))
+		return errorReply(message.ID, wire.HEADER_MISMATCH, printable.Clip(err.Error()))
 	}
 	if named, _ := wire.DecodeHeaderValue(header.Get(wire.HeaderName)); strings.HasPrefix(message.Method, "tasks/") && named != "" && named != name {
 		return errorReply(message.ID, wire.HEADER_MISMATCH, "the "+wire.HeaderName+" header must be the task's id")
@@ -151,7 +152,7 @@ func checkHeaders(header http.Header, message *heading) wire.JSONRPCMessage {
 }
 
 func unsupportedVersion(id json.RawMessage, version string) reply {
-	details := wire.UnsupportedProtocolVersionError{Version: clip(version), Supported: wire.ValidProtocolVersions}.JSONRPCError().Error
+	details := wire.UnsupportedProtocolVersionError{Version: printable.Clip(version), Supported: wire.ValidProtocolVersions}.JSONRPCError().Error
 	refused := errorReply(id, details.Code, details.Message)
 	refused.Error = &details
 	return refused

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/internal/state"
 )
 
@@ -87,7 +88,7 @@ func (c *client) order(ctx context.Context, o order) (outcome, error) {
 	}
 	switch {
 	case result.Missing:
-		return result, fmt.Errorf("%w %q; only the latest are kept", errNoJob, clip(o.ID))
+		return result, fmt.Errorf("%w %q; only the latest are kept", errNoJob, printable.Clip(o.ID))
 	case result.Failure != "":
 		return result, errors.New(result.Failure)
 	}

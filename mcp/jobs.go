@@ -13,6 +13,7 @@ import (
 	wire "github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 
@@ -169,7 +170,7 @@ func (j *job) commandLine() string {
 	for _, command := range j.commands {
 		words = append(append(words, string(command.Join), command.Program), command.Args...)
 	}
-	return clip(strings.TrimSpace(strings.Join(words, " ")))
+	return printable.Clip(strings.TrimSpace(strings.Join(words, " ")))
 }
 
 func (j *job) state() jobState {

@@ -13,6 +13,7 @@ import (
 	wire "github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/printable"
 )
 
 const (
@@ -158,7 +159,7 @@ func (l *link) serve(ctx context.Context, message envelope, text []byte) wire.JS
 	case strings.HasPrefix(message.Method, "tools/"):
 		var err error
 		if x.guard, x.tools, err = l.server.viewOf(l.caller(l.who.groups)); err != nil {
-			l.server.warn(fmt.Sprintf("user %s cannot be served: %v", clip(l.user), err))
+			l.server.warn(fmt.Sprintf("user %s cannot be served: %v", printable.Clip(l.user), err))
 			return errorReply(message.ID, wire.INTERNAL_ERROR, errorText(err))
 		}
 	case strings.HasPrefix(message.Method, "tasks/") && l.server.offers(AgentTools):

@@ -17,6 +17,7 @@ import (
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/mark3labs/mcp-go/server"
+	"github.com/spawnguard/spawnguard/internal/printable"
 )
 
 const metadataPath = "/.well-known/oauth-protected-resource"
@@ -97,7 +98,7 @@ func (f *keyFetcher) RoundTrip(r *http.Request) (*http.Response, error) {
 func (o OIDC) discover(ctx context.Context) (*provider, error) {
 	found, err := oidc.NewProvider(oidc.ClientContext(ctx, &http.Client{Timeout: 10 * time.Second}), o.Issuer)
 	if err != nil {
-		return nil, fmt.Errorf("the OIDC issuer %s: %s", o.Issuer, clip(err.Error()))
+		return nil, fmt.Errorf("the OIDC issuer %s: %s", o.Issuer, printable.Clip(err.Error()))
 	}
 	fetching := oidc.ClientContext(context.WithoutCancel(ctx), &http.Client{Timeout: 10 * time.Second, Transport: new(keyFetcher)})
 	return &provider{OIDC: o, newVerifier: func() *oidc.IDTokenVerifier {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"unicode/utf8"
 )
 
@@ -148,13 +147,4 @@ func (e encoding) fit(budget int, streams ...*capture) (texts []string, omitted 
 		omitted += streams[i].total - int64(len(kept))
 	}
 	return texts, omitted
-}
-
-// clip shortens a client's text for a message.
-func clip(s string) string {
-	const most = 512
-	if len(s) <= most {
-		return s
-	}
-	return strings.ToValidUTF8(s[:most], "") + "…"
 }

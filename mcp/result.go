@@ -9,9 +9,9 @@ import (
 	"time"
 
 	wire "github.com/mark3labs/mcp-go/mcp"
-	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
@@ -133,7 +133,7 @@ func boundReport(report *nsjail.Report) {
 		report.Denials = append(report.Denials[:mostDenials-2], report.Denials[mostDenials-2+extra:]...)
 	}
 	for i, denial := range report.Denials {
-		report.Denials[i].Target, report.Denials[i].Hint, report.Denials[i].Want.Value = clip(denial.Target), clip(denial.Hint), clip(denial.Want.Value)
+		report.Denials[i].Target, report.Denials[i].Hint, report.Denials[i].Want.Value = printable.Clip(denial.Target), printable.Clip(denial.Hint), printable.Clip(denial.Want.Value)
 	}
 	report.Destinations = report.Destinations[:min(len(report.Destinations), mostDestinations)]
 }
@@ -144,7 +144,7 @@ func status(report *nsjail.Report) int {
 	case report.TimedOut:
 		return 124
 	case report.Signal != nil:
-		return 128 + int(unix.SignalNum(*report.Signal))
+		return kernel.SignalStatus(*report.Signal)
 	}
 	return report.ExitCode
 }

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/printable"
 )
 
 // A schema is the part of JSON Schema that the tools need. The same value is
@@ -122,7 +124,7 @@ func (s *schema) checkMembers(members map[string]any, ignored *[]string) error {
 			err = member.check(value, ignored)
 		}
 		if err != nil {
-			return fmt.Errorf(".%s%w", clip(name), err)
+			return fmt.Errorf(".%s%w", printable.Clip(name), err)
 		}
 	}
 	// This comes second, since what is missing may only be misspelled.

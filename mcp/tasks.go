@@ -10,6 +10,7 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/printable"
 )
 
 // A task is a job by another name. In protocol version 2025-11-25 the client asks for
@@ -147,7 +148,7 @@ func (l *link) serveTasks(ctx context.Context, message envelope, text []byte) re
 	switch method := message.Method; {
 	case modern && method != "tasks/get" && method != "tasks/update" && method != "tasks/cancel",
 		!modern && method != "tasks/get" && method != "tasks/result" && method != "tasks/cancel" && method != "tasks/list":
-		return errorReply(message.ID, wire.METHOD_NOT_FOUND, "this version of the protocol has no method "+clip(method))
+		return errorReply(message.ID, wire.METHOD_NOT_FOUND, "this version of the protocol has no method "+printable.Clip(method))
 	case modern && (meta.ClientCapabilities() == nil || meta.ClientCapabilities().Extensions[tasksExtension] == nil):
 		lacking := errorReply(message.ID, wire.MISSING_REQUIRED_CLIENT_CAPABILITY, "the client has not declared the extension "+tasksExtension)
 		lacking.Error.Data = json.RawMessage(`{"requiredCapabilities":{"extensions":{"` + tasksExtension + `":{}}}}`)
@@ -184,7 +185,7 @@ func (l *link) serveTask(ctx context.Context, request *heading, modern bool) rep
 	}
 	switch {
 	case errors.Is(err, errNoJob):
-		return errorReply(request.ID, wire.INVALID_PARAMS, "there is no task "+clip(id))
+		return errorReply(request.ID, wire.INVALID_PARAMS, "there is no task "+printable.Clip(id))
 	case err != nil:
 		return errorReply(request.ID, wire.INTERNAL_ERROR, errorText(err))
 	case modern && method == "tasks/get":

@@ -47,7 +47,7 @@ type call struct {
 	notes []string
 }
 
-func (c *call) note(text string) { c.notes = append(c.notes, printable.Line(clip(text))) }
+func (c *call) note(text string) { c.notes = append(c.notes, printable.Line(printable.Clip(text))) }
 
 // takeNotes is for a tool whose result has a place for them. Others get them added.
 func (c *call) takeNotes() (notes []string) {
@@ -108,11 +108,11 @@ func (x *exchange) callTool(ctx context.Context, request *wire.CallToolRequest) 
 // answerUnknownTool fails a call as the server that a tool set replaces did, in the
 // versions of the protocol that it spoke, and otherwise as the protocol says.
 func (c *call) answerUnknownTool() (*wire.CallToolResult, error) {
-	unknown, disabled := protocolError{wire.INVALID_PARAMS, "unknown tool: " + clip(c.toolName)}, slices.Contains(c.tools.disabled, c.toolName)
+	unknown, disabled := protocolError{wire.INVALID_PARAMS, "unknown tool: " + printable.Clip(c.toolName)}, slices.Contains(c.tools.disabled, c.toolName)
 	if disabled {
 		unknown.message = fmt.Sprintf(`tool %s is disabled; add it to "enabledTools" in %s`, c.toolName, c.tools.policy.Origin)
 	}
-	_ = c.guard.Record(clip(c.toolName), guard.Command{}, unknown) // it is refused either way
+	_ = c.guard.Record(printable.Clip(c.toolName), guard.Command{}, unknown) // it is refused either way
 	switch s := c.server; {
 	case s.offers(AgentTools) || server.IsModernRequest(c.ctx):
 	case disabled || s.offers(profiles.ScopedTools) && !s.offers(profiles.GuardTools):

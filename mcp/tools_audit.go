@@ -10,6 +10,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/audit/scan/report"
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/printable"
 )
 
 // auditTools are the guard set's tools for the source scanner.
@@ -60,7 +61,7 @@ func auditSource(c *call, a sourceToAudit) (*wire.CallToolResult, error) {
 	})
 	// A path that is not there is one of a scan's errors, as on the command line.
 	if refusal, ok := errors.AsType[*guard.Refusal](err); ok && refusal.Reason == guard.BadDirectory {
-		return jsonResult(report.Result{Findings: []report.Finding{}, Errors: []report.Problem{{File: clip(a.Path), Message: errorText(err)}}})
+		return jsonResult(report.Result{Findings: []report.Finding{}, Errors: []report.Problem{{File: printable.Clip(a.Path), Message: errorText(err)}}})
 	} else if err != nil {
 		return nil, err
 	}

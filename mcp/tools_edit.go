@@ -12,6 +12,7 @@ import (
 	wire "github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/profiles"
 )
 
@@ -112,7 +113,7 @@ func describeText(what, text string) string {
 func (a *editArguments) create(output *editOutput) func([]byte) ([]byte, error) {
 	return func(old []byte) ([]byte, error) {
 		if old != nil && !a.Overwrite {
-			return nil, fmt.Errorf("%s exists already; replace text in it, or pass overwrite", clip(a.Path))
+			return nil, fmt.Errorf("%s exists already; replace text in it, or pass overwrite", printable.Clip(a.Path))
 		}
 		output.Bytes = new(len(*a.Content))
 		return []byte(*a.Content), nil
@@ -128,9 +129,9 @@ func (a *editArguments) replace(output *editOutput) func([]byte) ([]byte, error)
 		}
 		switch output.Replacements = bytes.Count(old, []byte(before)); {
 		case output.Replacements == 0:
-			return nil, fmt.Errorf("oldText is not in %s; read the file, and copy the text exactly", clip(a.Path))
+			return nil, fmt.Errorf("oldText is not in %s; read the file, and copy the text exactly", printable.Clip(a.Path))
 		case output.Replacements > 1 && !a.All:
-			return nil, fmt.Errorf("oldText occurs %d times in %s; give more of the text around it, or pass all", output.Replacements, clip(a.Path))
+			return nil, fmt.Errorf("oldText occurs %d times in %s; give more of the text around it, or pass all", output.Replacements, printable.Clip(a.Path))
 		case output.Replacements*len(after) > maxRequestBytes:
 			return nil, errors.New("the file would become too large")
 		}
@@ -143,7 +144,7 @@ func (a *editArguments) replace(output *editOutput) func([]byte) ([]byte, error)
 // page chooses the lines to show, and returns them with a mark where they stop.
 func (a *editArguments) page(file []byte, output *editOutput) (string, error) {
 	if bytes.IndexByte(file, 0) >= 0 {
-		return "", fmt.Errorf("%s is not text; use a command on it", clip(a.Path))
+		return "", fmt.Errorf("%s is not text; use a command on it", printable.Clip(a.Path))
 	}
 	var page []byte
 	total := 0

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/printable"
 )
 
 // safetyArguments, in their folded form, hold a command back or say what it acts on.
@@ -31,7 +33,7 @@ func (s *schema) checkUnknown(name string, value any) error {
 }
 
 func fold(name string) string {
-	return strings.ToLower(strings.NewReplacer("_", "", "-", "", " ", "").Replace(clip(name)))
+	return strings.ToLower(strings.NewReplacer("_", "", "-", "", " ", "").Replace(printable.Clip(name)))
 }
 
 // isNear allows one slip of the hand, or two in a long name. In a short one, any

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/stage"
 	"github.com/spawnguard/spawnguard/internal/workspace"
 	"github.com/spawnguard/spawnguard/nsjail/internal/cgroup"
@@ -34,7 +35,7 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 	s := &b.sandbox
 	s.missing, s.store = map[string]string{}, -1
 	defer func() {
-		launch.CloseAll(b.borrowed...)
+		kernel.CloseAll(b.borrowed...)
 		if err != nil {
 			s.discard()
 		}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/workspace"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
@@ -187,7 +188,7 @@ func (c *call) exec() error {
 	if relay := c.streams.relay; relay != nil {
 		master, slave := s.endpoints[0], s.endpoints[1]
 		s.endpoints = s.endpoints[2:]
-		defer launch.CloseAll(slave)
+		defer kernel.CloseAll(slave)
 		for number, fd := range command.Files {
 			if fd == ownTerminal {
 				command.Files[number] = slave

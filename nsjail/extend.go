@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/workspace"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/proxy"
@@ -79,7 +80,7 @@ func (c *call) extend(more Extension) (notes []string, err error) {
 		if trees[i], err = detach(e.Path, e.Attr); err != nil {
 			return nil, fmt.Errorf("share %s: %w", e.Path, err)
 		}
-		defer launch.CloseAll(trees[i])
+		defer kernel.CloseAll(trees[i])
 	}
 	for i, e := range planned {
 		if err := c.graft(e, trees[i]); err != nil {

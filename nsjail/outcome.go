@@ -2,12 +2,12 @@ package nsjail
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/spawnguard/spawnguard/internal/stage"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/child"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
@@ -99,7 +99,7 @@ func (c *call) tidyForInit() {
 		_ = s.leaf.Kill()
 	}
 	if s.scratch != "" {
-		_ = stage.Remove(s.scratch)
+		_ = hostpath.RemoveAll(s.scratch)
 	}
 	if !s.has(Namespaces) {
 		c.streams.abandon() // survivors may hold the pipes for ever
@@ -115,8 +115,7 @@ func (c *call) recordExit(exit plan.Message) (hitProcessLimit bool) {
 	status := unix.WaitStatus(exit.Number)
 	c.report.ExitCode = status.ExitStatus()
 	if status.Signaled() {
-		name := cmp.Or(unix.SignalName(status.Signal()), fmt.Sprintf("SIG%d", int(status.Signal())))
-		c.report.Signal = &name
+		c.report.Signal = new(kernel.SignalName(status.Signal()))
 	}
 	usage := Usage{CPUMs: float64(exit.CPUMicros) / 1000, MaxRSSBytes: exit.MaxRSSBytes}
 	if leaf := c.sandbox.leaf; leaf != nil {

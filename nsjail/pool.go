@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 )
@@ -246,7 +247,7 @@ func (p *Pool) resolve(sh *shelf) {
 
 var canDisownEtc = sync.OnceValue(func() bool {
 	tree, err := launch.DisownedMount("/etc")
-	launch.CloseAll(tree)
+	kernel.CloseAll(tree)
 	return err == nil && namespacesWorked.Load()
 })
 

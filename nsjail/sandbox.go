@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/spawnguard/spawnguard/internal/denial"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/stage"
 	"github.com/spawnguard/spawnguard/internal/workspace"
 	"github.com/spawnguard/spawnguard/nsjail/internal/cgroup"
@@ -69,7 +70,7 @@ func (s *sandbox) describe(report *Report) {
 
 // discard ends a sandbox that runs no command.
 func (s *sandbox) discard() {
-	launch.CloseAll(s.endpoints...)
+	kernel.CloseAll(s.endpoints...)
 	if s.init != nil {
 		if s.scratch == "" {
 			s.init.Abort() // it has nothing to tidy up, and may be stuck in a mount
@@ -100,7 +101,7 @@ func (s *sandbox) removeFromHost() (err error) {
 	if s.finishWorkspace != nil {
 		s.findings = s.finishWorkspace()
 	}
-	launch.CloseAll(s.store)
+	kernel.CloseAll(s.store)
 	if s.stage != nil {
 		err = s.stage.Close()
 	}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/denials"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
 	"github.com/spawnguard/spawnguard/nsjail/internal/terminal"
@@ -202,7 +203,7 @@ func (s *streams) fail(err error) {
 
 // start begins copying, once the command has its ends.
 func (s *streams) start() {
-	launch.CloseAll(s.theirs...)
+	kernel.CloseAll(s.theirs...)
 	s.theirs = nil
 	for _, copier := range s.copiers {
 		copier()
@@ -250,7 +251,7 @@ func (s *streams) deliverOrDrop() {
 
 // close returns the first failure of a caller's stream.
 func (s *streams) close() error {
-	launch.CloseAll(s.theirs...)
+	kernel.CloseAll(s.theirs...)
 	for _, pipe := range s.ours {
 		_ = pipe.Close()
 	}

@@ -53,7 +53,7 @@ func parseFile(path string, data []byte, source Source) (*Policy, error) {
 		policy, auditDir = &Policy{
 			Source: File, Origin: path, ToolSets: []ToolSet{GuardTools, ScopedTools},
 			ProgramDirectories: pathDirectories(os.Getenv("PATH")), Commands: defaultCommands(),
-		}, defaultAuditDir()
+		}, hostpath.State()
 	}
 	d.policy = policy
 	d.object(&d.document.Root, "a policy", d.policyKeys())

@@ -3,11 +3,10 @@ package profiles
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"sync"
 
 	"github.com/spawnguard/spawnguard/internal/denial"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/seccomp"
 )
@@ -31,12 +30,7 @@ func (g *Grant) addFilter(spec *nsjail.Spec) (err error) {
 }
 
 func readFilter(path string) (seccomp.Filter, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	defer func() { _ = file.Close() }()
-	profile, err := io.ReadAll(io.LimitReader(file, seccomp.MaxProfileBytes+1))
+	profile, err := hostpath.ReadAtMost(path, seccomp.MaxProfileBytes+1)
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}

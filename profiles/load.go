@@ -40,7 +40,7 @@ func Load(options Options) (*Policy, error) {
 		return nil, err
 	}
 	places := configurationPlaces()
-	for _, journal := range []string{defaultAuditDir(), os.Getenv("SPAWNGUARD_AUDIT_DIR")} {
+	for _, journal := range []string{hostpath.State(), os.Getenv("SPAWNGUARD_AUDIT_DIR")} {
 		if filepath.IsAbs(journal) && hostpath.Exists(journal) {
 			places = append(places, journal)
 		}
@@ -131,10 +131,6 @@ func DefaultFile() string {
 	return hostpath.Config("policy.json")
 }
 
-func defaultAuditDir() string {
-	return under(hostpath.UserDir("XDG_STATE_HOME", ".local/state"), "spawnguard")
-}
-
 func fromFlags(options Options) (*Policy, error) {
 	policy := &Policy{
 		Source: Flags, Origin: originFlags, ToolSets: []ToolSet{GuardTools, ScopedTools},
@@ -150,7 +146,7 @@ func fromFlags(options Options) (*Policy, error) {
 	if len(options.Roots) == 0 {
 		err = policy.readRootsVariable()
 	}
-	return policy, cmp.Or(err, policy.readNetworkVariables(), policy.readAuditVariable(defaultAuditDir()))
+	return policy, cmp.Or(err, policy.readNetworkVariables(), policy.readAuditVariable(hostpath.State()))
 }
 
 func unconfigured() (*Policy, error) {
@@ -158,7 +154,7 @@ func unconfigured() (*Policy, error) {
 		Source: Unconfigured, Origin: originDefaults, ToolSets: []ToolSet{GuardTools},
 		ProgramDirectories: systemProgramDirectories(),
 	}
-	return policy, cmp.Or(policy.readRootsVariable(), policy.readAuditVariable(defaultAuditDir()))
+	return policy, cmp.Or(policy.readRootsVariable(), policy.readAuditVariable(hostpath.State()))
 }
 
 func systemProgramDirectories() []string {

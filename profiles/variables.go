@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 // These configure the sources that have no file.
@@ -99,7 +101,7 @@ func fromShellServerVariables() (*Policy, error) {
 	policy.MaxTimeout = time.Duration(policy.positiveVariable("MCP_SHELL_MAX_TIMEOUT_SECONDS", 300)) * time.Second
 	policy.Timeout = min(policy.MaxTimeout, time.Duration(policy.positiveVariable("MCP_SHELL_DEFAULT_TIMEOUT_SECONDS", 30))*time.Second)
 	policy.MaxOutputBytes = policy.positiveVariable("MCP_SHELL_OUTPUT_LIMIT_BYTES", 1*mib)
-	return policy, cmp.Or(policy.readRootsVariable(), policy.readNetworkVariables(), policy.readAuditVariable(defaultAuditDir()))
+	return policy, cmp.Or(policy.readRootsVariable(), policy.readNetworkVariables(), policy.readAuditVariable(hostpath.State()))
 }
 
 // positiveVariable falls back on a bad number, as mcp-shell-server does.

@@ -6,10 +6,10 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"golang.org/x/mod/sumdb/note"
 )
 
@@ -35,15 +35,7 @@ func GenerateKey(path string) error {
 }
 
 func create(path, line string, mode os.FileMode) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(line + "\n")
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		_ = os.Remove(path)
-	}
-	return err
+	return hostpath.Create(path, os.O_EXCL|os.O_SYNC, mode, []byte(line+"\n"))
 }
 
 // A privateKey can also check what it signed earlier.
@@ -91,11 +83,6 @@ func readPublicKey(path string) (note.Verifier, error) {
 const maxKeyBytes = 16 << 10
 
 func readKey(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, maxKeyBytes))
+	data, err := hostpath.ReadAtMost(path, maxKeyBytes)
 	return strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")), err
 }

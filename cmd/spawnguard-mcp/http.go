@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"slices"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/mcp"
 )
 
@@ -119,12 +119,7 @@ func (f *httpFlags) readCertificate(shared *sharedServer) error {
 
 func (f *httpFlags) tokenText() (string, error) {
 	const most = 1 << 20
-	file, err := os.Open(f.tokenFile)
-	if err != nil {
-		return "", fmt.Errorf("--token-file: %w", err)
-	}
-	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, most+1))
+	content, err := hostpath.ReadAtMost(f.tokenFile, most+1)
 	if err != nil {
 		return "", fmt.Errorf("--token-file: %w", err)
 	} else if len(content) > most {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -79,12 +78,12 @@ func (o *logOptions) show(dir string) error {
 }
 
 func describeCall(call journal.Record) string {
-	text := fmt.Sprintf("%s  %-7s  %s  %s", call.At.Local().Format(time.DateTime), call.Decision, quoteWord(call.Tool), quoteWords(append([]string{call.Command}, call.Args...)))
+	text := fmt.Sprintf("%s  %-7s  %s  %s", call.At.Local().Format(time.DateTime), call.Decision, printable.Quoted(call.Tool), quoteWords(append([]string{call.Command}, call.Args...)))
 	if call.Cwd != "" {
-		text += "  in " + quoteWord(call.Cwd)
+		text += "  in " + printable.Quoted(call.Cwd)
 	}
 	if call.User != "" {
-		text += "  by " + quoteWord(call.User)
+		text += "  by " + printable.Quoted(call.User)
 	}
 	var notes []string
 	note := func(applies bool, text string) {
@@ -105,40 +104,30 @@ func describeCall(call journal.Record) string {
 		note(outcome.Truncated, "output cut")
 		note(outcome.Error != "", outcome.Error)
 		for _, destination := range outcome.Destinations {
-			note(destination.Allowed, "reached "+quoteWord(destination.Address))
-			note(!destination.Allowed, "was refused "+quoteWord(destination.Address))
+			note(destination.Allowed, "reached "+printable.Quoted(destination.Address))
+			note(!destination.Allowed, "was refused "+printable.Quoted(destination.Address))
 		}
 		for _, notice := range outcome.Protected {
-			note(true, "touched the protected "+quoteWord(notice.Path))
+			note(true, "touched the protected "+printable.Quoted(notice.Path))
 		}
 		for _, denial := range outcome.Denials {
-			note(true, "was denied "+quoteWord(denial.Kind)+" "+quoteWord(denial.Target))
+			note(true, "was denied "+printable.Quoted(denial.Kind)+" "+printable.Quoted(denial.Target))
 		}
-		note(outcome.Stage != "", "changes held in "+quoteWord(outcome.Stage))
+		note(outcome.Stage != "", "changes held in "+printable.Quoted(outcome.Stage))
 	}
 	note(call.DryRun, "dry run")
 	note(call.Clipped, "record clipped")
-	note(call.Sandbox != "", "sandbox "+quoteWord(call.Sandbox))
+	note(call.Sandbox != "", "sandbox "+printable.Quoted(call.Sandbox))
 	if len(notes) == 0 {
 		return text
 	}
 	return text + "  (" + strings.Join(notes, ", ") + ")"
 }
 
-// quoteWord shows where a word ends, so that an argument cannot pose as the rest
-// of the line.
-func quoteWord(word string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=./:,@%"
-	if word != "" && strings.Trim(word, plain) == "" {
-		return word
-	}
-	return strconv.Quote(word)
-}
-
 func quoteWords(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		quoted[i] = quoteWord(word)
+		quoted[i] = printable.Quoted(word)
 	}
 	return strings.Join(quoted, " ")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spawnguard/spawnguard/guard"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/jsonc"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -108,15 +109,9 @@ func writeNewPolicy(path, text string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
+	if err := hostpath.Create(path, os.O_EXCL, 0o600, []byte(text)); errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s exists already; edit it, or name another file", path)
 	} else if err != nil {
-		return err
-	}
-	_, err = file.WriteString(text)
-	if err := errors.Join(err, file.Close()); err != nil {
-		_ = os.Remove(path)
 		return err
 	}
 	say("wrote %s", path)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail"
 	"github.com/spawnguard/spawnguard/profiles"
 )
@@ -165,11 +166,7 @@ func outcome(report *nsjail.Report, err error) error {
 	case report.Signal == nil:
 		return &statusError{status: report.ExitCode}
 	}
-	number := int(unix.SignalNum(*report.Signal))
-	if number == 0 {
-		number, _ = strconv.Atoi(strings.TrimPrefix(*report.Signal, "SIG"))
-	}
-	return &statusError{status: 128 + number}
+	return &statusError{status: kernel.SignalStatus(*report.Signal)}
 }
 
 // connectStreams gives the command this process's streams. Its stderr passes

@@ -6,11 +6,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/tailscale/hujson"
 )
 
@@ -29,12 +28,7 @@ type Document struct {
 
 // ReadFile returns the bytes of a file, unless it has more than limitMiB.
 func ReadFile(path string, limitMiB int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, limitMiB<<20+1))
+	data, err := hostpath.ReadAtMost(path, limitMiB<<20+1)
 	if int64(len(data)) > limitMiB<<20 {
 		return nil, fmt.Errorf("%s: the file is over the limit of %d MiB", path, limitMiB)
 	}

@@ -83,7 +83,7 @@ func (s *Stage) copyForeign(l *layer, starts []string) (err error) {
 		return err
 	}
 	defer c.work.close()
-	if err := Remove(filepath.Join(l.work(), draftName)); err != nil {
+	if err := hostpath.RemoveAll(filepath.Join(l.work(), draftName)); err != nil {
 		return err
 	}
 	for _, start := range starts {
@@ -183,7 +183,7 @@ func (c *copier) copy(name string, like state) error {
 		err = c.staged.at("stage", name, func(dir int, base string) error { return unix.Renameat(c.work.fds[0], draftName, dir, base) })
 	}
 	if err != nil {
-		return errors.Join(err, Remove(draft))
+		return errors.Join(err, hostpath.RemoveAll(draft))
 	}
 	c.copiesLeft, c.bytesLeft = c.copiesLeft-1, c.bytesLeft-like.size
 	c.made[name], err = c.staged.stat(name)

@@ -106,7 +106,7 @@ func (s *Stage) addLayer(root string, later bool) (*layer, error) {
 	} else if !info.IsDir() {
 		return nil, fmt.Errorf("%s is neither a directory nor a regular file, so writes to it cannot be staged", root)
 	}
-	if err := errors.Join(Remove(l.dir), os.MkdirAll(l.upper(), 0o700), os.Mkdir(l.work(), 0o700)); err != nil {
+	if err := errors.Join(hostpath.RemoveAll(l.dir), os.MkdirAll(l.upper(), 0o700), os.Mkdir(l.work(), 0o700)); err != nil {
 		return nil, err
 	}
 	live, err := openTree(l.Root)
@@ -139,7 +139,7 @@ func (s *Stage) addLayer(root string, later bool) (*layer, error) {
 func (l *layer) prepare() error {
 	if l.File == "" {
 		// Overlayfs could not enter its own directory if that inherited a foreign group.
-		return errors.Join(Remove(filepath.Join(l.work(), "work")), os.MkdirAll(l.work(), 0o700), unix.Chmod(l.work(), 0o700))
+		return errors.Join(hostpath.RemoveAll(filepath.Join(l.work(), "work")), os.MkdirAll(l.work(), 0o700), unix.Chmod(l.work(), 0o700))
 	}
 	if _, err := os.Lstat(filepath.Join(l.upper(), l.File)); err == nil {
 		return nil

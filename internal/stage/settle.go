@@ -6,6 +6,7 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"golang.org/x/sys/unix"
 )
 
@@ -36,7 +37,7 @@ func (s *Stage) settle(l *layer, moot map[string]bool) error {
 		return err
 	}
 	trash := filepath.Join(l.dir, "trash")
-	return errors.Join(Remove(trash), c.prune(".", pending, trash))
+	return errors.Join(hostpath.RemoveAll(trash), c.prune(".", pending, trash))
 }
 
 // isBelow reports whether a path is in the set, or lies in a directory that is.
@@ -59,7 +60,7 @@ func (c *comparison) prune(dir string, pending map[string]bool, trash string) er
 			err = c.staged.at("remove", name, func(dir int, base string) error {
 				return unix.Renameat(dir, base, unix.AT_FDCWD, trash)
 			})
-			err = errors.Join(err, Remove(trash))
+			err = errors.Join(err, hostpath.RemoveAll(trash))
 		case !c.masks[name]:
 			err = c.prune(name, pending, trash)
 		}

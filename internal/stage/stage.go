@@ -103,9 +103,6 @@ func checkFilesystem(dir string) error {
 	return nil
 }
 
-// Remove deletes a directory, with whatever modes a command left in it.
-func Remove(dir string) error { return hostpath.RemoveAll(dir) }
-
 func open(dir string, use use) (*Stage, error) {
 	s := &Stage{use: use}
 	var err error
@@ -200,17 +197,11 @@ func (s *Stage) save() error {
 }
 
 func (s *Stage) replaceFile(path string, data []byte) error {
-	flags := os.O_WRONLY | os.O_CREATE | os.O_TRUNC | unix.O_NOFOLLOW
+	flags := os.O_TRUNC | unix.O_NOFOLLOW
 	if !s.Temporary {
 		flags |= os.O_SYNC
 	}
-	file, err := os.OpenFile(path+newSuffix, flags, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Close()); err != nil {
-		_ = os.Remove(path + newSuffix)
+	if err := hostpath.Create(path+newSuffix, flags, 0o600, data); err != nil {
 		return err
 	}
 	return os.Rename(path+newSuffix, path)
@@ -250,7 +241,7 @@ func (s *Stage) Close() error {
 		}
 		if s.use != peeking {
 			// Overlayfs leaves a directory of mode 000, on which rm -r would stumble.
-			_ = Remove(filepath.Join(l.work(), "work"))
+			_ = hostpath.RemoveAll(filepath.Join(l.work(), "work"))
 		}
 	}
 	return errors.Join(s.loans.repay(), s.unlock())

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/standby"
 )
 
@@ -17,7 +18,7 @@ func init() { discardJob = standby.Define("discard", discard) }
 // discard keeps at it while the sandbox, which is being killed, may still write.
 func discard(dir string) {
 	for range 50 {
-		if Remove(dir) == nil {
+		if hostpath.RemoveAll(dir) == nil {
 			return
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -31,7 +32,7 @@ func Temporary() (dir string, remove func() error, first error) {
 		dir, err := temporaryIn(parent)
 		if err == nil {
 			dismiss := discardJob.Start(standby.Order[string]{Argument: dir})
-			return dir, func() error { defer dismiss(); return Remove(dir) }, nil
+			return dir, func() error { defer dismiss(); return hostpath.RemoveAll(dir) }, nil
 		}
 		first = cmp.Or(first, err)
 	}
@@ -49,7 +50,7 @@ func temporaryIn(parent string) (string, error) {
 	}
 	s := Stage{dir: dir, manifest: manifest{Temporary: true}}
 	if err := cmp.Or(checkFilesystem(dir), s.save()); err != nil {
-		return "", errors.Join(err, Remove(dir))
+		return "", errors.Join(err, hostpath.RemoveAll(dir))
 	}
 	return dir, nil
 }

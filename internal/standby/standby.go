@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/standby/waiting"
 )
 
@@ -32,7 +33,7 @@ func Define[T any](name string, do func(T)) Job[T] {
 		return Job[T]{name}
 	}
 	var argument T
-	if !startedWithPrivilege() && json.Unmarshal(waiting.Input, &argument) == nil {
+	if !kernel.StartedWithPrivilege() && json.Unmarshal(waiting.Input, &argument) == nil {
 		for awaited := []unix.PollFd{{Fd: awaitedFD, Events: unix.POLLIN}}; ; {
 			if _, err := unix.Poll(awaited, -1); err != unix.EINTR {
 				break
@@ -43,14 +44,6 @@ func Define[T any](name string, do func(T)) Job[T] {
 	}
 	unix.Exit(0)
 	panic("unreachable")
-}
-
-// startedWithPrivilege reports a set-uid or file-capability start, in which
-// whoever set the variable must not get to give orders.
-func startedWithPrivilege() bool {
-	const atSecure = 23
-	vector, _ := unix.Auxv() // always there on Linux
-	return slices.Contains(vector, [2]uintptr{atSecure, 1})
 }
 
 // An Order is one use of a job.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 )
 
 // What a large workspace took long to read is kept for its next launch, which
@@ -36,7 +37,7 @@ type cache struct {
 
 var ownStamp = sync.OnceValue(func() stamp {
 	fd, _ := unix.Open("/proc/self/exe", unix.O_PATH|unix.O_CLOEXEC, 0)
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	s, _ := stampAt(fd, "")
 	return s
 })

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/gitdata"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 )
 
 // maxPrivateBytes bounds what is read of all of a run's private copies.
@@ -37,7 +38,7 @@ func readPrivate(name string, mode uint32, size int64) (content, bool) {
 	if err != nil {
 		return content{}, false
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	if size > maxPrivateBytes {
 		return content{}, false
 	}
@@ -82,9 +83,9 @@ func (c *collector) inDirectory(place string, act func(dir int)) {
 	if err != nil {
 		return
 	}
-	defer closeAll(dir)
+	defer kernel.CloseAll(dir)
 	if now, _ := stampAt(dir, ""); now.mode&0o500 != 0o500 {
-		_ = unix.Chmod(descriptorPath(dir), 0o700)
+		_ = unix.Chmod(kernel.DescriptorPath(dir), 0o700)
 	}
 	act(dir)
 }
@@ -97,7 +98,7 @@ func (c *collector) file(dir int, base, name string) {
 	next, readable := content{}, false
 	if file.size <= c.room {
 		c.room -= file.size
-		next, readable = readPrivate(descriptorPath(dir)+"/"+base, file.mode, file.size)
+		next, readable = readPrivate(kernel.DescriptorPath(dir)+"/"+base, file.mode, file.size)
 	}
 	if !readable {
 		c.say(name, "is protected, and the command's version was too large to hold, so that is gone")
@@ -114,7 +115,7 @@ func (c *collector) upper(place, real string, masked bool) {
 		if err != nil {
 			return
 		}
-		defer closeAll(fd)
+		defer kernel.CloseAll(fd)
 		var names []string
 		_ = readDirectory(fd, func(name []byte, _ byte) { names = append(names, string(name)) })
 		var mark [1]byte
@@ -260,7 +261,7 @@ func (r *Run) refresh(index int, real string) {
 	if err != nil {
 		return
 	}
-	defer closeAll(dir)
+	defer kernel.CloseAll(dir)
 	base := path.Base(guard.Path)
 	if create(dir, base+".lock", content{mode: unix.S_IFREG}) != nil {
 		return
@@ -270,7 +271,7 @@ func (r *Run) refresh(index int, real string) {
 	if err != nil {
 		return
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	file, _ := stampAt(fd, "")
 	private, err := readAll(fd, min(file.size, maxTextBytes))
 	text := real

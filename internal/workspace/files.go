@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
-	"github.com/spawnguard/spawnguard/internal/stage"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 )
 
 // Another run may be changing the tree at any time, so whatever writes to it
@@ -41,7 +41,7 @@ func openBelow(dir int, name string, flags int) (int, error) {
 		if dir, err = openBelow(dir, path.Dir(name), unix.O_PATH|unix.O_DIRECTORY); err != nil {
 			return -1, err
 		}
-		defer closeAll(dir)
+		defer kernel.CloseAll(dir)
 	}
 	return unix.Openat(dir, path.Base(name), flags, 0)
 }
@@ -52,14 +52,8 @@ func inParent(name string, act func(dir int, base string) error) error {
 	if err != nil {
 		return err
 	}
-	defer closeAll(dir)
+	defer kernel.CloseAll(dir)
 	return act(dir, path.Base(name))
-}
-
-func closeAll(fds ...int) {
-	for _, fd := range fds {
-		_ = unix.Close(fd)
-	}
 }
 
 // readAll reads a file that is expected to be of a size, and fails if it has grown.
@@ -154,7 +148,7 @@ func put(name string, c content) error {
 	if err != nil {
 		return err
 	}
-	defer closeAll(dir)
+	defer kernel.CloseAll(dir)
 	scratch := ".spawnguard-" + strconv.FormatUint(rand.Uint64(), 36)
 	if err = create(dir, scratch, c); err == nil {
 		err = unix.Renameat(dir, scratch, dir, path.Base(name))
@@ -195,7 +189,7 @@ func makeDirectory(name string) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	defer closeAll(parent)
+	defer kernel.CloseAll(parent)
 	if err := unix.Mkdirat(parent, path.Base(name), 0o777); err != nil {
 		return -1, err
 	}
@@ -223,13 +217,10 @@ func sweep(dir string, life time.Duration, keep int) {
 	slices.SortFunc(infos, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	for i, info := range infos {
 		if i >= keep || time.Since(info.ModTime()) > life {
-			_ = stage.Remove(hostpath.Child(dir, info.Name()))
+			_ = hostpath.RemoveAll(hostpath.Child(dir, info.Name()))
 		}
 	}
 }
-
-// descriptorPath names an open file, even one that no path leads to.
-func descriptorPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 func rename(name, sibling string) error {
 	return inParent(name, func(dir int, base string) error { return unix.Renameat(dir, base, dir, path.Base(sibling)) })
@@ -241,7 +232,7 @@ func overwrite(name, text string) error {
 	if err != nil {
 		return err
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	if file, _ := stampAt(fd, ""); !file.isRegular() || file.links > 1 {
 		return errors.New("it is not a file of its own")
 	}

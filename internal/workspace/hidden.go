@@ -9,6 +9,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/gitdata"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/protected"
 	"github.com/spawnguard/spawnguard/internal/stage"
 )
@@ -151,7 +152,7 @@ func readWhole(name string) (data []byte, stat unix.Stat_t, err error) {
 	if err != nil {
 		return nil, stat, err
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Size > maxBytes {
 		return nil, stat, errors.New("not a file that can be read")
 	}

@@ -69,11 +69,11 @@ func (r *Run) writeHeld(batch []verdict) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = stage.Remove(fresh) }()
+	defer func() { _ = hostpath.RemoveAll(fresh) }()
 	if err := stage.Create(fresh, files); err != nil {
 		return "", err
 	}
-	if _ = stage.Remove(dir); os.Rename(fresh, dir) != nil && !hostpath.IsDir(dir) { // another run may hold the same
+	if _ = hostpath.RemoveAll(dir); os.Rename(fresh, dir) != nil && !hostpath.IsDir(dir) { // another run may hold the same
 		return "", fmt.Errorf("%s cannot be replaced", dir)
 	}
 	return dir, nil

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/gitdata"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/protected"
 )
 
@@ -159,7 +160,7 @@ func (r *reader) scanIndex(fd int, repo *repository, found func(*gitdata.Entry),
 		if err != nil {
 			return nil
 		}
-		defer closeAll(shared)
+		defer kernel.CloseAll(shared)
 		return load(shared)
 	}, found)
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 )
 
 // A ledger says who first put each commit of a repository at the tip of a ref, in
@@ -65,7 +66,7 @@ func (l *ledger) add(by string, ids ...string) {
 	if err != nil {
 		return
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	text := lines.String()
 	if now, _ := stampAt(fd, ""); now.size == 0 {
 		text = ledgerHeader + text

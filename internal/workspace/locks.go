@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -56,5 +57,5 @@ func (p presence) withdraw() {
 
 func (p presence) leave() {
 	p.withdraw()
-	closeAll(p.dir)
+	kernel.CloseAll(p.dir)
 }

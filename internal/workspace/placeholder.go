@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/standby"
 )
 
@@ -76,7 +77,7 @@ func makePlaceholder(name string) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	defer closeAll(parent)
+	defer kernel.CloseAll(parent)
 	if err := unix.Mkdirat(parent, path.Base(name), PlaceholderMode&0o7777); err != nil && !errors.Is(err, unix.EEXIST) {
 		return -1, err
 	}
@@ -97,7 +98,7 @@ func removePlaceholder(name string) bool {
 	if err != nil {
 		return false
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	var stat unix.Stat_t
 	if unix.Fstat(fd, &stat) != nil || stat.Mode&^unix.S_ISGID != PlaceholderMode || unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) != nil {
 		return false

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/protected"
 )
 
@@ -168,7 +169,7 @@ func (r *reader) derive(file *record, how string, answer func(fd int) (string, e
 		fd, err := openBelow(unix.AT_FDCWD, r.staged.place(file.name), flags)
 		if err == nil {
 			file.value, err = answer(fd)
-			closeAll(fd)
+			kernel.CloseAll(fd)
 		}
 		if err == nil {
 			file.how = how

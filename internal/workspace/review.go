@@ -64,7 +64,7 @@ func Apply(dir string, choice Choice) ([]stage.Change, []Finding, error) {
 	run.findings = append(run.findings, run.committedPrograms()...)
 	run.close()
 	if err = errors.Join(err, r.Close()); err == nil && len(choice.Paths) == 0 && !slices.ContainsFunc(changes, isLeft) && isHeldStage(r.Dir()) {
-		err = stage.Remove(r.Dir())
+		err = hostpath.RemoveAll(r.Dir())
 	}
 	return changes, run.findings, err
 }

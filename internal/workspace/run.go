@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 )
 
 // A Finding is something about the workspace that the user must hear.
@@ -125,7 +126,7 @@ func (r *Run) end() {
 	for _, p := range r.presences {
 		p.leave()
 	}
-	closeAll(slices.Collect(maps.Values(r.originals))...)
+	kernel.CloseAll(slices.Collect(maps.Values(r.originals))...)
 	latest := r.before
 	if r.after != nil && r.after.files.fresh > 0 {
 		latest = r.after
@@ -151,14 +152,14 @@ func (r *Run) unlock(name string) bool {
 	if err != nil {
 		return errors.Is(err, unix.EACCES) && name != "/" && r.unlock(hostpath.Parent(name))
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	file, _ := stampAt(fd, "")
 	needed := uint32(0o400)
 	if file.isDir() {
 		needed = 0o700
 	}
 	return r.before.scope.writable(name) && !file.isLink() && file.mode&needed != needed && file.changed >= r.began-clockTick &&
-		unix.Chmod(descriptorPath(fd), file.mode&0o7777|needed) == nil
+		unix.Chmod(kernel.DescriptorPath(fd), file.mode&0o7777|needed) == nil
 }
 
 // mend takes out of the real tree what the gate refuses.
@@ -243,8 +244,8 @@ func (r *Run) forcing(name string, change func() error) error {
 	if errors.Is(err, unix.EACCES) {
 		_ = inParent(name, func(dir int, _ string) error {
 			old, _ := stampAt(dir, "")
-			defer func() { _ = unix.Chmod(descriptorPath(dir), old.mode&0o7777) }()
-			_ = unix.Chmod(descriptorPath(dir), old.mode&0o7777|0o700)
+			defer func() { _ = unix.Chmod(kernel.DescriptorPath(dir), old.mode&0o7777) }()
+			_ = unix.Chmod(kernel.DescriptorPath(dir), old.mode&0o7777|0o700)
 			err = change()
 			return nil
 		})
@@ -262,7 +263,7 @@ func (r *Run) rescueFiles() {
 			continue
 		}
 		const what = "was replaced from outside during the run, so the command's writes did not reach it; to avoid that, share its directory"
-		if c, readable := readPrivate(descriptorPath(fd), old.Mode, old.Size); readable {
+		if c, readable := readPrivate(kernel.DescriptorPath(fd), old.Mode, old.Size); readable {
 			r.holds = append(r.holds, verdict{name: name, held: c, why: what})
 		} else {
 			r.say(name, what)

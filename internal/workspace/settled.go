@@ -30,7 +30,8 @@ func settle(name string, c content, since int64) {
 
 // settledSince returns a decision that a run which began at a time must go by.
 func settledSince(name string, began int64) (c content, found bool) {
-	data, err := os.ReadFile(StateDir() + "/settled/" + hostpath.Digest(name))
+	file, _ := statePath("settled", hostpath.Digest(name))
+	data, err := os.ReadFile(file)
 	if err != nil {
 		return c, false
 	}

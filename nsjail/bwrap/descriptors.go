@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -118,7 +118,7 @@ func closeInheritedBut(kept ...int) {
 	names, _ := listing.Readdirnames(0)
 	for _, name := range names {
 		if fd, _ := strconv.Atoi(name); fd > unix.Stderr && !slices.Contains(kept, fd) && isInherited(fd) {
-			launch.CloseAll(fd)
+			kernel.CloseAll(fd)
 		}
 	}
 }
@@ -150,7 +150,7 @@ func (r *request) announce(pid int) error {
 		if err := tell(r.infoFD, "{\n    "+strings.Join(members, ",\n    ")+"\n}\n"); err != nil {
 			return err
 		}
-		launch.CloseAll(r.infoFD)
+		kernel.CloseAll(r.infoFD)
 	}
 	if r.statusFD != plan.NoFD {
 		if err := tell(r.statusFD, "{ "+strings.Join(members, ", ")+" }\n"); err != nil {
@@ -159,7 +159,7 @@ func (r *request) announce(pid int) error {
 	}
 	if r.usernsBlockFD != plan.NoFD {
 		_, _ = descriptor(r.usernsBlockFD).Read(make([]byte, 1)) // whatever comes of it, the wait is over
-		launch.CloseAll(r.usernsBlockFD)
+		kernel.CloseAll(r.usernsBlockFD)
 	}
 	return nil
 }

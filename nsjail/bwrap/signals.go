@@ -1,32 +1,22 @@
 package bwrap
 
 import (
-	"unsafe"
-
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"golang.org/x/sys/unix"
 )
-
-// sigaction is the kernel's structure; the zero value is SIG_DFL.
-type sigaction struct{ handler, flags, restorer, mask uint64 }
-
-func exchangeAction(signal unix.Signal, set, old *sigaction) {
-	const signalSetSize = 8
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(set)), uintptr(unsafe.Pointer(old)), signalSetSize, 0, 0)
-}
 
 // resetSignals lets signals end this process as they would a C program, where Go
 // would dump its stacks or do nothing. It returns those that the caller ignored
 // and blocked, as far as Go has kept them so, with bit N-1 for signal N.
 func resetSignals() (ignored, blocked uint64) {
-	const ignoreHandler, lastSignal = 1, 64
-	for signal := unix.Signal(1); signal <= lastSignal; signal++ {
-		var old sigaction
-		exchangeAction(signal, nil, &old)
+	for signal := unix.Signal(1); signal <= kernel.LastSignal; signal++ {
+		var old kernel.Action
+		kernel.SwapAction(signal, nil, &old)
 		switch {
-		case old.handler == ignoreHandler:
+		case old.Handler == kernel.Ignore:
 			ignored |= 1 << (signal - 1)
-		case old.handler != 0 && signal != unix.SIGURG && signal != unix.SIGSEGV: // the runtime's own
-			exchangeAction(signal, &sigaction{}, nil)
+		case old.Handler != 0 && signal != unix.SIGURG && signal != unix.SIGSEGV: // the runtime's own
+			kernel.SwapAction(signal, &kernel.Action{}, nil)
 		}
 	}
 	var mask unix.Sigset_t

@@ -1,7 +1,6 @@
 package cgroup
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/opencontainers/cgroups"
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -58,20 +58,9 @@ func occupied(g group, pid int) error {
 // isOurs reports whether pid is this process or one of its descendants.
 func isOurs(pid int) bool {
 	for pid > 0 && pid != os.Getpid() {
-		pid = parentOf(pid)
+		pid, _ = kernel.ParentAndGroup(pid)
 	}
 	return pid > 0
-}
-
-func parentOf(pid int) int {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	// The state and the parent follow the name, which may hold anything.
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 2 {
-		return 0
-	}
-	parent, _ := strconv.Atoi(string(fields[1]))
-	return parent
 }
 
 // isStranger reports whether pid is neither another launcher nor about to end.

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -14,7 +15,7 @@ func failedAttempts() (attempts plan.Attempts) {
 	if err != nil {
 		return attempts
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	buffer := make([]byte, 4096)
 	n, _ := unix.Read(fd, buffer)
 	// A line of names, and then one of their values.

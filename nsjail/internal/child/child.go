@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	_ "github.com/spawnguard/spawnguard/nsjail/internal/early" // calls TakeOver
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
@@ -23,7 +24,7 @@ import (
 //
 //go:linkname TakeOver
 func TakeOver(sockets string) {
-	if startedWithPrivilege() {
+	if kernel.StartedWithPrivilege() {
 		unix.Exit(1)
 	}
 	var s sandbox
@@ -36,19 +37,6 @@ func TakeOver(sockets string) {
 		unix.Exit(1)
 	}
 	unix.Exit(0)
-}
-
-// startedWithPrivilege reports a set-uid or file-capability start, in which
-// whoever set the variable must not get to send a plan.
-func startedWithPrivilege() bool {
-	const atSecure = 23
-	vector, _ := unix.Auxv() // always there on Linux
-	for _, entry := range vector {
-		if entry[0] == atSecure {
-			return entry[1] != 0
-		}
-	}
-	return false
 }
 
 func (s *sandbox) run() error {
@@ -98,9 +86,9 @@ func (s *sandbox) run() error {
 		}
 	}
 	// The launcher learns of the execve by end of file, so init keeps no copy.
-	closeAll(append(s.attached, s.launch, s.ruleset)...)
+	kernel.CloseAll(append(s.attached, s.launch, s.ruleset)...)
 	s.tell(plan.Message{Kind: plan.Ready, Number: script.Address(s.buffer), ParkedFD: s.parked}, handedOver...)
-	closeAll(handedOver...)
+	kernel.CloseAll(handedOver...)
 	s.supervise()
 	return nil
 }
@@ -121,10 +109,4 @@ func (s *sandbox) furnish() ([]int, error) {
 		return nil, err
 	}
 	return endpoints, s.fillRuleset()
-}
-
-func closeAll(fds ...int) {
-	for _, fd := range fds {
-		_ = unix.Close(fd)
-	}
 }

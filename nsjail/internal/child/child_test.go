@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -28,7 +29,7 @@ func newTree(t *testing.T, followsLinks bool) (tree, string) {
 		must(0, os.Symlink(text, around+"/root/"+name))
 	}
 	fd := must(unix.Open(around+"/root", unix.O_PATH|unix.O_CLOEXEC, 0))
-	t.Cleanup(func() { closeAll(fd) })
+	t.Cleanup(func() { kernel.CloseAll(fd) })
 	return tree{fd: fd, followsLinks: followsLinks}, around
 }
 
@@ -46,8 +47,8 @@ func TestTargetsStayInTheRoot(t *testing.T) {
 			}
 			fd, err := root.openTarget(&plan.Mount{Target: target}, unix.S_IFDIR|0o755)
 			if err == nil {
-				got = must(os.Readlink(descriptorPath(fd)))
-				closeAll(fd)
+				got = must(os.Readlink(kernel.DescriptorPath(fd)))
+				kernel.CloseAll(fd)
 			}
 			if beside := must(os.ReadDir(around)); got != want || len(beside) != 1 {
 				t.Errorf("%s, following links %v: opened %q (%v), want %q; beside the root: %v", target, followsLinks, got, err, want, beside)
@@ -65,7 +66,7 @@ func TestWalkingAgreesWithOpenat2(t *testing.T) {
 			if (openErr == nil) != (walkErr == nil) || openErr == nil && !sameFile(opened, walked) {
 				t.Errorf("%s, flags %#x: openat2 gives %v, and walking %v", name, flags, openErr, walkErr)
 			}
-			closeAll(opened, walked)
+			kernel.CloseAll(opened, walked)
 		}
 	}
 }

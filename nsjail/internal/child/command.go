@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
@@ -36,7 +37,7 @@ func (s *sandbox) startCommand() (err error) {
 		if s.referrals, err = s.awaitReferrals(); err != nil {
 			return err
 		}
-		defer closeAll(s.referrals)
+		defer kernel.CloseAll(s.referrals)
 	}
 	if err := s.clone(s.confine); err != nil {
 		return failed("start the command's process", err)

@@ -3,6 +3,7 @@ package child
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -62,7 +63,7 @@ func (s *sandbox) openSocket(kind uint64) {
 		return
 	}
 	s.answer(nil, socket)
-	closeAll(socket)
+	kernel.CloseAll(socket)
 }
 
 func (s *sandbox) answer(err error, attached ...int) {

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -17,7 +18,7 @@ func (s *sandbox) extend() (err error) {
 	if aside.attached, err = plan.Receive(s.control, &aside.plan); err != nil {
 		return failed("read the plan", err)
 	}
-	defer func() { closeAll(aside.attached...) }()
+	defer func() { kernel.CloseAll(aside.attached...) }()
 	more := &aside.plan
 	built := make(chan error)
 	go func() {
@@ -62,7 +63,7 @@ func (s *sandbox) keepUpGraft(more *plan.Plan, graft *plan.Mount, mount int) err
 		}
 	}
 	if watchDirectories(s.guarded[before:]); len(s.guarded) == before {
-		closeAll(top)
+		kernel.CloseAll(top)
 	}
 	return nil
 }
@@ -74,8 +75,8 @@ func (s *sandbox) buildGrafts() error {
 		return failed("make a mount namespace", err)
 	}
 	err := s.mountAll()
-	if closeAll(s.host.fd); s.root.fd != s.host.fd {
-		defer closeAll(s.root.fd)
+	if kernel.CloseAll(s.host.fd); s.root.fd != s.host.fd {
+		defer kernel.CloseAll(s.root.fd)
 	}
 	for i := 0; i < len(s.plan.Grafts) && err == nil; i++ {
 		var mount int
@@ -103,7 +104,7 @@ func (s *sandbox) graft(m *plan.Mount, from *sandbox) error {
 	if into.root.fd, err = unix.OpenTree(s.root.fd, "", unix.AT_EMPTY_PATH|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC); err != nil {
 		return err
 	}
-	defer closeAll(into.root.fd)
+	defer kernel.CloseAll(into.root.fd)
 	if err := unix.MountSetattr(into.root.fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}); err != nil {
 		return err
 	}

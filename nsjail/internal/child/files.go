@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -23,7 +24,7 @@ func (s *sandbox) create(m *plan.Mount) error {
 	if err != nil {
 		return err
 	}
-	defer closeAll(dir)
+	defer kernel.CloseAll(dir)
 	if m.Kind == plan.File {
 		err = s.writeContent(m, dir, base)
 	} else {
@@ -55,7 +56,7 @@ func (s *sandbox) writeContent(m *plan.Mount, dir int, base string) error {
 	if err != nil {
 		return failed(plan.StepTarget, err)
 	}
-	defer closeAll(file)
+	defer kernel.CloseAll(file)
 	if m.Tree != 0 {
 		return failed(plan.StepContent, copyAll(file, s.attachment(m.Tree)))
 	}
@@ -84,16 +85,16 @@ func (s *sandbox) change(m *plan.Mount) error {
 	if err != nil {
 		return err
 	}
-	defer closeAll(target)
+	defer kernel.CloseAll(target)
 	if m.Kind == plan.Chmod {
 		if strings.HasSuffix(m.Target, "/") && fileType(target) != unix.S_IFDIR {
 			return failed(plan.StepTarget, unix.ENOTDIR)
 		}
-		return unix.Chmod(descriptorPath(target), m.Mode)
+		return unix.Chmod(kernel.DescriptorPath(target), m.Mode)
 	}
 	err = unix.MountSetattr(target, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: m.Attr})
 	if errors.Is(err, unix.EINVAL) {
-		name, _ := readLink(unix.AT_FDCWD, descriptorPath(target)) // it is only for the message
+		name, _ := readLink(unix.AT_FDCWD, kernel.DescriptorPath(target)) // it is only for the message
 		return failedOn(plan.StepNoMount, name, err)
 	}
 	return err

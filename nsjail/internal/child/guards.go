@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -124,7 +125,7 @@ func (s *sandbox) guardAgain(g guarded) bool {
 		var stat unix.Stat_t
 		replaced := unix.Fstat(file, &stat) == nil && stat.Nlink == 0
 		open := err == nil && (m.Kind == plan.Rebind || m.Stored) && mayStillBeWritten(file)
-		if closeAll(file); err == nil || !replaced {
+		if kernel.CloseAll(file); err == nil || !replaced {
 			return err == nil && !open
 		}
 	}
@@ -168,7 +169,7 @@ func MoveAside(name string) bool {
 	if err != nil {
 		return false
 	}
-	defer closeAll(root)
+	defer kernel.CloseAll(root)
 	return moveAside(tree{fd: root}, name)
 }
 
@@ -183,14 +184,14 @@ func moveAside(root tree, name string) bool {
 	if err != nil {
 		return false
 	}
-	defer closeAll(dir)
+	defer kernel.CloseAll(dir)
 	base := path.Base(name)
 	// The command cannot have occupied a name that it cannot foresee.
 	aside := base + ".blocked-" + strconv.FormatInt(time.Now().UnixNano(), 36)
 	err = unix.Renameat(dir, base, dir, aside)
 	if errors.Is(err, unix.EACCES) && unix.Fstat(dir, &stat) == nil {
 		// The command took away the permission to do this.
-		_ = unix.Fchmodat(unix.AT_FDCWD, descriptorPath(dir), stat.Mode&0o7777|0o700, 0)
+		_ = unix.Fchmodat(unix.AT_FDCWD, kernel.DescriptorPath(dir), stat.Mode&0o7777|0o700, 0)
 		err = unix.Renameat(dir, base, dir, aside)
 	}
 	return err == nil

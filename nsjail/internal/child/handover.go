@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
@@ -41,7 +42,7 @@ func (s *sandbox) handOver() error {
 	if err := s.buildRoot(); err != nil {
 		return err
 	}
-	closeAll(s.attached...)
+	kernel.CloseAll(s.attached...)
 	if err := f.awaitSettled(); err != nil || !f.awaitUnblocking() {
 		return err
 	}

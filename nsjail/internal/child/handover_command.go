@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
@@ -96,7 +97,7 @@ func (f *firstProcess) execute(calls *script.Script, program string, env []strin
 			}
 		}
 	}
-	calls.Call("restore the signal mask", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, script.Value(calls, f.BlockedSignals), 0, signalSetSize)
+	calls.Call("restore the signal mask", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, script.Value(calls, f.BlockedSignals), 0, kernel.SignalSetSize)
 	calls.Call("limit descriptors", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, script.Value(calls, [2]uint64{f.SoftFiles, f.HardFiles}))
 	f.notify(calls, script.Value(calls, plan.Notice{Kind: plan.Starting}))
 	f.installFilters(calls)
@@ -165,7 +166,7 @@ func (f *firstProcess) forkAndReap(calls *script.Script, execute func()) {
 		calls.Call(plan.StepLock+strconv.Itoa(i), unix.SYS_FCNTL, 0, unix.F_SETLK, script.Value(calls, unix.Flock_t{Type: unix.F_RDLCK}))
 		calls.Store(open, calls.Last().Argument(0))
 	}
-	calls.Call("outlive the launcher", unix.SYS_RT_SIGACTION, script.Arg(unix.SIGPIPE), script.Value(calls, sigaction{handler: ignoreHandler}), 0, signalSetSize)
+	calls.Call("outlive the launcher", unix.SYS_RT_SIGACTION, script.Arg(unix.SIGPIPE), script.Value(calls, kernel.Action{Handler: kernel.Ignore}), 0, kernel.SignalSetSize)
 	// Under the command's filters it makes no calls but write, wait4 and exit_group.
 	f.installFilters(calls)
 	calls.Call(waiting, unix.SYS_WRITE, script.Arg(f.gate[1]), calls.Words(0), 1)

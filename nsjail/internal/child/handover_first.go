@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
@@ -74,7 +75,7 @@ func (f *firstProcess) start(p *plan.Plan, control int) (err error) {
 	calls.Jump(calls.Await(sockets[1], f.buffer))
 
 	f.process, err = calls.Start(flags)
-	closeAll(append(f.SpentFDs, sockets[1], f.launch)...)
+	kernel.CloseAll(append(f.SpentFDs, sockets[1], f.launch)...)
 	if err != nil {
 		return failed(plan.StepNamespaces, err)
 	}

@@ -3,8 +3,8 @@ package child
 import (
 	"errors"
 	"strconv"
-	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -52,7 +52,7 @@ func removeAll(parent int, name string) {
 		for _, entry := range readNames(dir) {
 			removeAll(dir, entry)
 		}
-		closeAll(dir)
+		kernel.CloseAll(dir)
 	}
 	_ = unix.Unlinkat(parent, name, unix.AT_REMOVEDIR)
 }
@@ -76,37 +76,18 @@ func killChildren() {
 	if err != nil {
 		return
 	}
-	defer closeAll(proc)
+	defer kernel.CloseAll(proc)
 	self := unix.Getpid()
 	for _, name := range readNames(proc) {
 		pid, err := strconv.Atoi(name)
 		if err != nil {
 			continue
 		}
-		if parent, group := parentAndGroup(proc, name); parent == self {
+		if parent, group := kernel.ParentAndGroup(pid); parent == self {
 			_ = unix.Kill(pid, unix.SIGKILL)
 			if group > 1 && group != self {
 				_ = unix.Kill(-group, unix.SIGKILL)
 			}
 		}
 	}
-}
-
-func parentAndGroup(proc int, pid string) (parent, group int) {
-	fd, err := unix.Openat(proc, pid+"/stat", unix.O_CLOEXEC, 0)
-	if err != nil {
-		return 0, 0
-	}
-	defer closeAll(fd)
-	var buffer [256]byte
-	n, _ := unix.Read(fd, buffer[:])
-	stat := string(buffer[:max(n, 0)])
-	// "pid (name) state parent group ...", where the name may hold anything.
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 3 {
-		return 0, 0
-	}
-	parent, _ = strconv.Atoi(fields[1])
-	group, _ = strconv.Atoi(fields[2])
-	return parent, group
 }

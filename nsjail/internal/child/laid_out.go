@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -39,7 +40,7 @@ func (s *sandbox) resolveSources() (err error) {
 	for i := range s.plan.Mounts {
 		switch m := &s.plan.Mounts[i]; {
 		case m.Kind == plan.Bind && m.Tree != 0:
-			resolve(&m.Source, descriptorPath(s.attachment(m.Tree)), false)
+			resolve(&m.Source, kernel.DescriptorPath(s.attachment(m.Tree)), false)
 		case m.Kind == plan.Bind:
 			resolve(&m.Source, m.Source, m.Optional)
 		case m.Kind == plan.Overlay:
@@ -62,8 +63,8 @@ func realPath(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer closeAll(fd)
-	resolved, err := readLink(unix.AT_FDCWD, descriptorPath(fd))
+	defer kernel.CloseAll(fd)
+	resolved, err := readLink(unix.AT_FDCWD, kernel.DescriptorPath(fd))
 	if err == nil && !strings.HasPrefix(resolved, "/") {
 		err = unix.ENOENT // a pipe or the like
 	}
@@ -80,7 +81,7 @@ func (s *sandbox) stepAside() error {
 	if err != nil {
 		return err
 	}
-	defer closeAll(stage)
+	defer kernel.CloseAll(stage)
 	s.root = tree{fd: -1, followsLinks: true}
 	for _, call := range []func() error{
 		func() error { return moveMount(stage, s.host.fd) },
@@ -101,7 +102,7 @@ func (s *sandbox) stepAside() error {
 
 // reopenRoot finds the new root again, which any step may have mounted over.
 func (s *sandbox) reopenRoot() (err error) {
-	closeAll(s.root.fd)
+	kernel.CloseAll(s.root.fd)
 	s.root.fd, err = unix.Open(newRoot, unix.O_PATH|unix.O_CLOEXEC, 0)
 	return err
 }

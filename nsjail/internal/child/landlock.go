@@ -4,6 +4,7 @@ import (
 	"errors"
 	"unsafe"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -58,7 +59,7 @@ func (s *sandbox) allowPath(name string, access uint64) error {
 	if err != nil {
 		return err
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	return s.allow(fd, access)
 }
 

@@ -1,6 +1,9 @@
 package child
 
-import "golang.org/x/sys/unix"
+import (
+	"github.com/spawnguard/spawnguard/internal/kernel"
+	"golang.org/x/sys/unix"
+)
 
 // measureListed notes the sizes of the plan's listed directories, before the
 // command can write there. On a tmpfs, that counts the entries.
@@ -29,7 +32,7 @@ func (s *sandbox) listEntries() (paths string) {
 			for _, entry := range names[:min(len(names), most)] {
 				paths += name + "/" + entry + "\x00"
 			}
-			closeAll(dir)
+			kernel.CloseAll(dir)
 		}
 	}
 	return paths

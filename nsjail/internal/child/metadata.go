@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -19,7 +20,7 @@ func (s *sandbox) changeMetadata(r *referral) error {
 			if fileType(fd) == unix.S_IFLNK {
 				return unix.EOPNOTSUPP
 			}
-			return unix.Chmod(descriptorPath(fd), uint32(mode))
+			return unix.Chmod(kernel.DescriptorPath(fd), uint32(mode))
 		}
 	}
 	chown := func(uid, gid uint64) func(int) error {
@@ -59,8 +60,8 @@ func (s *sandbox) onOwnFile(r *referral, dir, nameAddress, flags uint64, act fun
 	if err != nil {
 		return err
 	}
-	defer closeAll(fd)
-	name, _ := readLink(unix.AT_FDCWD, descriptorPath(fd))
+	defer kernel.CloseAll(fd)
+	name, _ := readLink(unix.AT_FDCWD, kernel.DescriptorPath(fd))
 	if !slices.ContainsFunc(s.plan.Referral.Places, func(place string) bool { return strings.HasPrefix(name, place+"/") }) {
 		return unix.EPERM
 	}
@@ -100,7 +101,7 @@ func (r *referral) open(dir int32, nameAddress, flags uint64) (int, error) {
 	} else if name == "" {
 		return from, nil
 	}
-	defer closeAll(from)
+	defer kernel.CloseAll(from)
 	// The links in /proc would lead where init may look, and the command may not.
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS}
 	if flags&unix.AT_SYMLINK_NOFOLLOW != 0 {
@@ -115,7 +116,7 @@ func (r *referral) read(address uint64, into []byte) int {
 	if err != nil {
 		return 0
 	}
-	defer closeAll(memory)
+	defer kernel.CloseAll(memory)
 	n, _ := unix.Pread(memory, into, int64(address))
 	return max(n, 0)
 }

@@ -2,11 +2,11 @@ package child
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -49,7 +49,7 @@ func (s *sandbox) storedMount(m *plan.Mount) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	defer closeAll(source)
+	defer kernel.CloseAll(source)
 	return cloneMount(source, m.Attr)
 }
 
@@ -76,7 +76,7 @@ func cloneByName(dir int, name string, attr uint64) (int, error) {
 	if err != nil {
 		return -1, failedOn(plan.StepOpenSource, strings.TrimPrefix(name, "."), err)
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	return cloneMount(fd, attr)
 }
 
@@ -85,7 +85,7 @@ func cloneFrom(host tree, source string, attr uint64) (int, error) {
 	if err != nil {
 		return -1, failedOn(plan.StepOpenSource, source, err)
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	return cloneMount(fd, attr)
 }
 
@@ -98,7 +98,7 @@ func cloneMount(fd int, attr uint64) (int, error) {
 		return mount, err
 	}
 	if err := unix.MountSetattr(mount, "", wholeTree, &unix.MountAttr{Attr_set: attr}); err != nil {
-		closeAll(mount)
+		kernel.CloseAll(mount)
 		return -1, err
 	}
 	return mount, nil
@@ -118,7 +118,7 @@ func newFilesystem(kind string, options []plan.Option, attr uint64) (int, error)
 
 // mountContext uses up what fsopen returned.
 func mountContext(context int, kind string, options []plan.Option, attr uint64) (mount int, err error) {
-	defer closeAll(context)
+	defer kernel.CloseAll(context)
 	if err := unix.FsconfigSetString(context, "source", kind); err != nil {
 		return -1, failed(kind, err)
 	}
@@ -152,11 +152,11 @@ func (s *sandbox) newOverlay(m *plan.Mount, from tree) (int, error) {
 		if err != nil {
 			return -1, failedOn(plan.StepOpenSource, layer.Value, err)
 		}
-		defer closeAll(fd)
+		defer kernel.CloseAll(fd)
 		if layer.Key == "lowerdir" {
-			lower = slices.Insert(lower, 0, descriptorPath(fd)) // a later one goes on top
+			lower = slices.Insert(lower, 0, kernel.DescriptorPath(fd)) // a later one goes on top
 		} else {
-			upper = append(upper, plan.Option{Key: layer.Key, Value: descriptorPath(fd)})
+			upper = append(upper, plan.Option{Key: layer.Key, Value: kernel.DescriptorPath(fd)})
 		}
 	}
 	options := append(upper, plan.Option{Key: "lowerdir", Value: strings.Join(lower, ":")}, plan.Option{Key: "userxattr"})
@@ -166,5 +166,3 @@ func (s *sandbox) newOverlay(m *plan.Mount, from tree) (int, error) {
 	// Without volatile, unmounting would sync the host's whole filesystem.
 	return newFilesystem("overlay", append(options, plan.Option{Key: "volatile"}), m.Attr)
 }
-
-func descriptorPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

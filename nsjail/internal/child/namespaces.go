@@ -3,6 +3,7 @@ package child
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -45,6 +46,6 @@ func writeFile(dir int, path, content string) error {
 	if err != nil {
 		return err
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	return plan.WriteAll(fd, []byte(content))
 }

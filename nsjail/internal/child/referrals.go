@@ -4,11 +4,11 @@ import (
 	"errors"
 	"runtime"
 	"slices"
-	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
@@ -42,8 +42,8 @@ func (s *sandbox) awaitReferrals() (int, error) {
 	}
 	go func() {
 		listener, _ := plan.ReceiveBytes(pair[0], make([]byte, 1))
-		closeAll(pair[0])
-		defer closeAll(listener...) // after which those calls fail
+		kernel.CloseAll(pair[0])
+		defer kernel.CloseAll(listener...) // after which those calls fail
 		if len(listener) == 1 {
 			s.answerReferrals(listener[0])
 		}
@@ -129,7 +129,7 @@ func (r *referral) scheduled() (thread int32, isScheduling bool) {
 func isDescendant(thread int32) bool {
 	self := unix.Getpid()
 	for pid := int(thread); pid > 1; {
-		if pid, _ = parentAndGroup(unix.AT_FDCWD, "/proc/"+strconv.Itoa(pid)); pid == self {
+		if pid, _ = kernel.ParentAndGroup(pid); pid == self {
 			return true
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -15,7 +16,7 @@ import (
 // directory of the host is needed to build in.
 func (s *sandbox) buildRoot() error {
 	err := s.mountAll()
-	defer closeAll(s.host.fd)
+	defer kernel.CloseAll(s.host.fd)
 	if err != nil {
 		return err
 	}
@@ -85,7 +86,7 @@ func (s *sandbox) coverRoot() error {
 	if err := errors.Join(moveMount(cover, s.root.fd), unix.Fchdir(cover), unix.Chroot(".")); err != nil {
 		return err
 	}
-	closeAll(s.root.fd)
+	kernel.CloseAll(s.root.fd)
 	s.root.fd = cover
 	return nil
 }
@@ -105,7 +106,7 @@ func (s *sandbox) apply(m *plan.Mount) error {
 	switch m.Kind {
 	case plan.Directory:
 		target, err := s.root.openTarget(m, unix.S_IFDIR|modeOf(m, 0o755))
-		closeAll(target)
+		kernel.CloseAll(target)
 		return err
 	case plan.Symlink, plan.File:
 		return s.create(m)
@@ -131,14 +132,14 @@ func (s *sandbox) mountIn(root tree, m *plan.Mount) (err error) {
 	// Where the target must exist, it is opened first: dropping a detached mount
 	// unused would wait for the kernel's RCU grace period.
 	target := -1
-	defer func() { closeAll(target) }()
+	defer func() { kernel.CloseAll(target) }()
 	if !m.Create {
 		if target, err = root.openTarget(m, 0); m.Optional && errors.Is(err, unix.ENOENT) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if s.isLaidOut() && unix.Access(descriptorPath(target), unix.W_OK) != nil {
+		if s.isLaidOut() && unix.Access(kernel.DescriptorPath(target), unix.W_OK) != nil {
 			return nil
 		}
 	}
@@ -149,7 +150,7 @@ func (s *sandbox) mountIn(root tree, m *plan.Mount) (err error) {
 	if m.Target == "/" && !s.isLaidOut() {
 		s.root.fd = mount
 	} else {
-		defer closeAll(mount)
+		defer kernel.CloseAll(mount)
 	}
 	if m.Create {
 		mode := uint32(unix.S_IFREG | 0o444)
@@ -177,7 +178,7 @@ func (s *sandbox) pin(m *plan.Mount, mount int) error {
 	if err != nil {
 		return err
 	}
-	defer closeAll(cover)
+	defer kernel.CloseAll(cover)
 	for _, name := range m.Pins {
 		if err := s.mountOnItself(name); err != nil && !errors.Is(err, unix.ENOENT) {
 			return failed("pin "+name, err)
@@ -194,11 +195,11 @@ func (s *sandbox) mountOnItself(name string) error {
 	if err != nil {
 		return err
 	}
-	defer closeAll(target)
+	defer kernel.CloseAll(target)
 	mount, err := cloneMount(target, 0)
 	if err != nil {
 		return err
 	}
-	defer closeAll(mount)
+	defer kernel.CloseAll(mount)
 	return moveMount(mount, target)
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -23,7 +24,7 @@ func (s *sandbox) supervise() {
 	left := s.listEntries()
 	s.removeScratch()
 	if s.plan.Terminal {
-		closeAll(s.terminal) // the launcher reads the terminal until nobody holds it
+		kernel.CloseAll(s.terminal) // the launcher reads the terminal until nobody holds it
 	}
 
 	var attempts plan.Attempts
@@ -182,7 +183,7 @@ func leaveMountsToTheKernel() {
 	if pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err == nil {
 		_ = plan.SendBytes(pair[0], []byte{0}, []int{namespace, pair[1]})
 	}
-	closeAll(namespace)
+	kernel.CloseAll(namespace)
 }
 
 // An overlay must be gone before its stage is used again.

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -54,13 +55,13 @@ func (w *linkWalk) enter(part string, create bool, mode uint32) error {
 		var dir int
 		if dir, err = w.open(w.at, 0); err == nil {
 			fd, err = w.ensure(dir, part, unix.S_IFDIR|mode)
-			closeAll(dir)
+			kernel.CloseAll(dir)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	defer closeAll(fd)
+	defer kernel.CloseAll(fd)
 	switch fileType(fd) {
 	case unix.S_IFDIR:
 		w.at = next
@@ -121,7 +122,7 @@ func (t tree) openTarget(m *plan.Mount, mode uint32) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	defer closeAll(dir)
+	defer kernel.CloseAll(dir)
 	target, err := t.ensure(dir, base, mode)
 	if err != nil {
 		return -1, failed(plan.StepTarget, err)
@@ -136,6 +137,6 @@ func (t tree) openTarget(m *plan.Mount, mode uint32) (int, error) {
 	default:
 		return target, nil
 	}
-	closeAll(target)
+	kernel.CloseAll(target)
 	return -1, err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -38,14 +39,14 @@ func (t tree) walk(name string, flags int) (int, error) {
 	for part := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '/' }) {
 		// A link opened in one round is "not a directory" in the next.
 		next, err := unix.Openat(fd, part, stepFlags, 0)
-		closeAll(fd)
+		kernel.CloseAll(fd)
 		if err != nil {
 			return -1, err
 		}
 		fd = next
 	}
 	if flags&unix.O_NOFOLLOW == 0 && fileType(fd) == unix.S_IFLNK {
-		closeAll(fd)
+		kernel.CloseAll(fd)
 		return -1, unix.ELOOP
 	}
 	return fd, nil

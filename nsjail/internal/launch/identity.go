@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
@@ -64,7 +65,7 @@ func writeMaps(pid int, maps [2]string) error {
 		fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/"+name, unix.O_WRONLY|unix.O_CLOEXEC, 0)
 		if err == nil {
 			_, err = unix.Write(fd, []byte(maps[i]))
-			CloseAll(fd)
+			kernel.CloseAll(fd)
 		}
 		if err != nil {
 			return fmt.Errorf("write %s: %w", name, err)

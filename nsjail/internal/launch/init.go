@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
@@ -105,7 +106,7 @@ func (i *Init) receive() (plan.Message, []int, error) {
 	var message plan.Message
 	attached, err := plan.Receive(i.control, &message)
 	if err != nil {
-		CloseAll(attached...)
+		kernel.CloseAll(attached...)
 		return message, nil, err
 	}
 	return message, attached, nil
@@ -153,7 +154,7 @@ func (i *Init) Release() {
 	if i.backstop != nil {
 		i.backstop.Stop()
 	}
-	CloseAll(i.control, i.launch)
+	kernel.CloseAll(i.control, i.launch)
 	i.mu.Unlock()
 	reap(i.process)
 }
@@ -168,12 +169,5 @@ func waitFor(pid int) (status unix.WaitStatus) {
 		if _, err := unix.Wait4(pid, &status, 0, nil); !errors.Is(err, unix.EINTR) {
 			return status
 		}
-	}
-}
-
-// CloseAll closes descriptors that hold no unwritten data.
-func CloseAll(fds ...int) {
-	for _, fd := range fds {
-		_ = unix.Close(fd)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	_ "github.com/spawnguard/spawnguard/nsjail/internal/child" // what the re-executed program runs
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
@@ -90,16 +91,16 @@ func start(birth Birth) (*Init, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer CloseAll(control[1])
+	defer kernel.CloseAll(control[1])
 	launch, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		CloseAll(control[0])
+		kernel.CloseAll(control[0])
 		return nil, err
 	}
-	defer CloseAll(launch[1])
+	defer kernel.CloseAll(launch[1])
 	process, err := bootScript(birth, control[1], launch[1]).Start(birth.Namespaces & atBirth)
 	if err != nil {
-		CloseAll(control[0], launch[0])
+		kernel.CloseAll(control[0], launch[0])
 		return nil, err
 	}
 	return &Init{birth: birth, process: process, control: control[0], launch: launch[0]}, nil

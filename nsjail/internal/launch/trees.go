@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 	"github.com/spawnguard/spawnguard/nsjail/internal/script"
 )
@@ -55,7 +56,7 @@ func mappedMount(name string, attr uint64, mapping func() (int, error)) (int, er
 	if err != nil {
 		return -1, err
 	}
-	defer CloseAll(source)
+	defer kernel.CloseAll(source)
 	tree, err := unix.OpenTree(source, "", wholeTree|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
 		return -1, err
@@ -63,7 +64,7 @@ func mappedMount(name string, attr uint64, mapping func() (int, error)) (int, er
 	// The copy of a shared mount would pass what is mounted on it to the host.
 	change := unix.MountAttr{Attr_set: attr | unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(namespace), Propagation: unix.MS_PRIVATE}
 	if err := unix.MountSetattr(tree, "", wholeTree, &change); err != nil {
-		CloseAll(tree)
+		kernel.CloseAll(tree)
 		return -1, err
 	}
 	return tree, nil
@@ -82,7 +83,7 @@ func DetachedMount(name string, attr uint64) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	defer CloseAll(pair[0])
+	defer kernel.CloseAll(pair[0])
 	// With all else closed, what it opens gets the numbers 1 and 2.
 	const socket, source, tree, step = 0, 1, 2, "copy its mount"
 	calls := script.Script{ReportFD: socket}
@@ -102,7 +103,7 @@ func DetachedMount(name string, attr uint64) (int, error) {
 		flags |= unix.CLONE_NEWUSER
 	}
 	process, err := calls.Start(flags)
-	if CloseAll(pair[1]); err != nil {
+	if kernel.CloseAll(pair[1]); err != nil {
 		return -1, err
 	}
 	defer reap(process)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/spawnguard/spawnguard/internal/wire"
 	"golang.org/x/sys/unix"
 )
 
@@ -16,10 +17,9 @@ const (
 // Send writes a payload and descriptors to a stream socket. Callers that share
 // a socket take turns.
 func Send(socket int, payload Payload, attached ...int) error {
-	c := coder{data: make([]byte, lengthSize, 64)}
-	payload.code(&c)
-	binary.NativeEndian.PutUint32(c.data, uint32(len(c.data)-lengthSize))
-	return SendBytes(socket, c.data, attached)
+	data := wire.Append(make([]byte, lengthSize, 64), payload.code)
+	binary.NativeEndian.PutUint32(data, uint32(len(data)-lengthSize))
+	return SendBytes(socket, data, attached)
 }
 
 // SendBytes writes all of data, with the descriptors on its first byte.

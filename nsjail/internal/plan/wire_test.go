@@ -3,6 +3,8 @@ package plan
 import (
 	"reflect"
 	"testing"
+
+	"github.com/spawnguard/spawnguard/internal/wire"
 )
 
 // fill sets every field, so that one which the coder forgets is noticed.
@@ -30,9 +32,7 @@ func fill(v reflect.Value) {
 }
 
 func encode(payload Payload) []byte {
-	var c coder
-	payload.code(&c)
-	return c.data
+	return wire.Append(nil, payload.code)
 }
 
 func TestEveryFieldSurvives(t *testing.T) {

@@ -2,10 +2,10 @@ package terminal
 
 import (
 	"runtime"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
 
@@ -43,26 +43,18 @@ func suspend(sandbox Sandbox, signal unix.Signal, wholeJob bool, resumed func())
 	_ = sandbox.Request(plan.SignalAll, unix.SIGCONT)
 }
 
-type sigaction struct{ handler, flags, restorer, mask uint64 }
-
 // stopSelf takes a stop signal's default action, which os/signal cannot give
 // back once the signal has been handled. With no shell to continue this
 // process, the kernel discards the signal.
 func stopSelf(signal unix.Signal, wholeJob bool) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	const ignore = 1
-	previous := swapAction(signal, sigaction{handler: ignore})
+	var previous kernel.Action
+	kernel.SwapAction(signal, &kernel.Action{Handler: kernel.Ignore}, &previous)
 	if wholeJob {
 		_ = unix.Kill(0, signal)
 	}
-	swapAction(signal, sigaction{})
+	kernel.SwapAction(signal, &kernel.Action{}, nil)
 	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), signal)
-	swapAction(signal, previous)
-}
-
-func swapAction(signal unix.Signal, action sigaction) (previous sigaction) {
-	const signalSetSize = 8
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&action)), uintptr(unsafe.Pointer(&previous)), signalSetSize, 0, 0)
-	return previous
+	kernel.SwapAction(signal, &previous, nil)
 }

@@ -19,11 +19,10 @@ type resolver struct {
 }
 
 type entry struct {
-	mode    uint32
-	uid     uint32
-	aliased bool // has more than one hard link
-	link    string
-	err     error
+	mode uint32
+	uid  uint32
+	link string
+	err  error
 }
 
 func (e entry) isDir() bool     { return e.mode&unix.S_IFMT == unix.S_IFDIR }
@@ -52,7 +51,7 @@ func (r *resolver) lstat(name string) entry {
 	}
 	var stat unix.Stat_t
 	if e.err = unix.Lstat(name, &stat); e.err == nil {
-		e.mode, e.uid, e.aliased = stat.Mode, stat.Uid, stat.Nlink > 1
+		e.mode, e.uid = stat.Mode, stat.Uid
 		if stat.Mode&unix.S_IFMT == unix.S_IFLNK {
 			e.link, e.err = os.Readlink(name)
 		}
