@@ -24,6 +24,7 @@ scratch=$(mktemp -d -t spawnguard-test-XXXXXX)
 trap '"${sudo[@]}" rm -rf "$scratch"' EXIT
 mkdir "$scratch/checkout"
 tar -C "$checkout" -c --exclude ./.git --exclude ./.cache --exclude ./bin --exclude ./dist . | tar -C "$scratch/checkout" -x
+(cd "$checkout" && cp -r --parents .cache/podman "$scratch/checkout") # a real seccomp profile
 chmod -R a+rX "$scratch"
 echo "As uid $id:"
 go test -count=1 -tags seccomp -exec "'$self' --exec '$scratch'" "$@"

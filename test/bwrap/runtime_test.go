@@ -17,7 +17,7 @@ const runtimeScript = `
 echo written >allowed && cat allowed
 echo written >../outside || echo "write refused"
 cat ../secret/key || echo "read refused"
-curl -sf --noproxy '' "$ALLOWED"
+curl -sf --noproxy '' --retry 5 --retry-connrefused "$ALLOWED" # its relay starts beside the command
 curl -sf --noproxy '' "$DENIED" || echo "host refused"
 curl -sf --noproxy '*' "$ALLOWED" || echo "no way around the proxy"
 exit 5
