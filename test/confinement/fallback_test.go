@@ -101,6 +101,15 @@ func TestOnlyItsOwnProcessesAreScheduledWithoutNamespaces(t *testing.T) {
 	}
 }
 
+func TestAProcessSetsOnlyItsOwnLimitsWithoutNamespaces(t *testing.T) {
+	newWorld(t)
+	for script, works := range map[string]bool{"ulimit -n 100": true, "prlimit --nofile=100 true": true, "prlimit --nofile=100 --pid $$; true": false} {
+		if got, control := withoutNamespaces(t, script), unconfined(t, script); (got.Status == 0) != works || control.Status != 0 {
+			t.Errorf("%s: %+v; unconfined, %+v", script, got, control)
+		}
+	}
+}
+
 // A process has room for one listener, and the outer sandbox has taken it.
 func TestReferredCallsAreRefusedInASecondSandbox(t *testing.T) {
 	newWorld(t)

@@ -30,6 +30,7 @@ func TestHintsNameTheFlagThatHelps(t *testing.T) {
 		{"", sh("ln -sf ../data/input link; cat link"), nsjail.DeniedRead, "--ro @/data/input"},
 		{"", sh("@/tools/greet"), nsjail.DeniedRead, "--ro @/tools/greet"},
 		{"--env PATH=@/tools:/usr/bin:/bin", sh("greet"), nsjail.DeniedRead, "--ro @/tools"},
+		{"", sh("echo '#!@/tools/greet' >s; chmod +x s; ./s"), nsjail.DeniedRead, "--ro @/tools/greet"},
 		{"", []string{"test", "-f", "@/data/input"}, nsjail.DeniedRead, "--ro @/data/input"},
 		{"", []string{"python3", "-c", "open('@/data/input')"}, nsjail.DeniedRead, "--ro @/data/input"},
 		{"", []string{"node", "-e", "fs.readFileSync('@/data/input')"}, nsjail.DeniedRead, "--ro @/data/input"},
@@ -157,6 +158,7 @@ func TestARefusedWriteIsNamedAfterASuccess(t *testing.T) {
 		"touch private/x":                    "--rw @/project/private",
 		"touch private/x; seq 100000 >&2":    "--rw @/project/private",
 		"bash -c 'echo x >private/key'":      "--rw @/project/private/key",
+		"cd private; touch x":                "--rw @/project/private",
 		"rm private/key":                     "--rw @/project/private",
 		"echo x >../out/new":                 "--rw @/out",
 		"echo x >.envrc":                     "--rw @/project/.envrc",
@@ -218,7 +220,7 @@ func TestADeviceIsGrantedByItsHint(t *testing.T) {
 	h := newHost(t)
 	device := ""
 	for _, name := range []string{"/dev/fuse", "/dev/net/tun", "/dev/kvm"} {
-		if h.run("sh", "-c", "true <>"+name).Status == 0 {
+		if h.run("sh", "-c", "test -c "+name+" && true <>"+name).Status == 0 {
 			device = name
 		}
 	}

@@ -54,6 +54,10 @@ var fileFailures = []failure{
 	{class, "", "java A notes/todo", "--ro @/home/notes/todo"},
 	{class, "--ro @", "javac -d ../out A.java", "--rw @/out"},
 	{archive, "", "tar xf a.tar -C ../out", "--ro @/out, --rw @/out"},
+	{archive, "--ro @/project/private", "tar xf a.tar -C private", "--rw @/project/private"},
+	{"mkdir docs", "--ro docs --ro @/project/private", "env -C private touch x", "--rw @/project/private"},
+	{`printf 'all:\n\ttouch x\n' >private/Makefile`, "--ro @/project/private", "make -C private", "--rw @/project/private"},
+	{`printf 'all:\n\tcd private; touch x\n' >Makefile`, "--ro @/project/private", "make", "--rw @/project/private"},
 	{archive, "", "tar czf ../out/a.tgz README", "--rw @/out"},
 	{archive, "", "tar cf b.tar ../data", "--ro @/data"},
 	{"mkdir ../lib; echo module lib >../lib/go.mod; printf 'module app\nrequire lib v0.0.0\nreplace lib => ../lib\n' >go.mod", "", "go list -m all", "--ro @/lib"},
@@ -153,11 +157,33 @@ func TestTheHintNamesTheHostThatWasLookedUp(t *testing.T) {
 	}
 }
 
-func TestWithoutNamespacesTheHintIsTheHostsNetwork(t *testing.T) {
-	h := newHost(t).withServers()
-	run := func(args ...string) testbed.Result {
-		return h.run(testbed.Tool(t, "bwrap"), append([]string{"--unshare-user", "--disable-userns", "--bind", "/", "/", "--dev", "/dev", testbed.Program("spawnguard"), "run"}, args...)...)
+func (h host) withoutNamespaces(args ...string) testbed.Result {
+	return h.run(testbed.Tool(h.t, "bwrap"), append([]string{"--unshare-user", "--disable-userns", "--bind", "/", "/", "--dev", "/dev", testbed.Program("spawnguard"), "run"}, args...)...)
+}
+
+func TestWithoutNamespacesTheHintIsTheHostsTemporaryDirectory(t *testing.T) {
+	t.Setenv("TMPDIR", "/var/tmp") // a home in /tmp could not be kept out of it
+	testbed.Tool(t, "/usr/bin/python3")
+	for script, dir := range map[string]string{
+		"touch /tmp/denials-$$ && rm /tmp/denials-$$":                                "/tmp",
+		`/usr/bin/python3 -c 'open("/tmp/denials-'$$'", "w")' && rm /tmp/denials-$$`: "/tmp",
+		"/usr/bin/python3 -c 'import multiprocessing as m; m.Lock()'":                "/dev/shm",
+	} {
+		h := newHost(t)
+		if control := h.run("sh", "-c", script); control.Status != 0 {
+			t.Fatalf("%s fails unconfined: %+v", script, control)
+		}
+		if result := h.withoutNamespaces(sh(script)...); result.Status == 0 || !strings.Contains(result.Stderr, "allow it with --rw "+dir+" ") {
+			t.Errorf("%s: %+v", script, result)
+		}
+		if result := h.withoutNamespaces("--rw", dir, "sh", "-c", script); result.Status != 0 {
+			t.Errorf("%s with --rw %s: %+v", script, dir, result)
+		}
 	}
+}
+
+func TestWithoutNamespacesTheHintIsTheHostsNetwork(t *testing.T) {
+	run := newHost(t).withServers().withoutNamespaces
 	for _, script := range []string{"curl -sS http://127.0.0.1:%web/", "psql -h 127.0.0.1 -p %database -U ann -c ''", `node -e 'net.connect(%web, "127.0.0.1").end().resume()'`} {
 		if result := run("sh", "-c", script); result.Status == 0 || !strings.Contains(result.Stderr, "allow it with --net host ") || strings.Contains(result.Stderr, "--allow-host") {
 			t.Errorf("%s: %+v", script, result)

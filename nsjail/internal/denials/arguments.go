@@ -26,16 +26,20 @@ func (f *Facts) words() (words []string, inScript bool) {
 func (f *Facts) operands() (names []string) {
 	words, _ := f.words()
 	for _, word := range words {
-		if _, value, found := strings.Cut(word, "="); found && word[0] == '-' {
-			word = value
-		} else if len(word) > 2 && word[0] == '-' {
-			word = word[2:]
-		}
-		if word = withoutScheme(word); strings.Contains(word, "/") && len(word) < unix.PathMax && len(names) < maxOperands {
+		if word = operand(word); strings.Contains(word, "/") && len(word) < unix.PathMax && len(names) < maxOperands {
 			names = append(names, word)
 		}
 	}
 	return names
+}
+
+func operand(word string) string {
+	if _, value, found := strings.Cut(word, "="); found && word[0] == '-' {
+		word = value
+	} else if len(word) > 2 && word[0] == '-' {
+		word = word[2:]
+	}
+	return withoutScheme(word)
 }
 
 // fromOperands covers commands that complain without naming the path, or not at all.
@@ -78,4 +82,33 @@ func (f *Facts) inOperand(name string, c complaint) *Denial {
 		}
 	}
 	return nil
+}
+
+// afterChdir places a write that was refused by a relative name, though not in the
+// working directory: in a read-only directory that the command line names, or else
+// in one that was made read-only in the project.
+func (f *Facts) afterChdir() *Denial {
+	var candidates []string
+	words, _ := f.words()
+	namesSystem := false
+	for _, word := range words[:min(len(words), maxOperands)] {
+		if p := f.locate(operand(word)); p.info != nil && p.info.IsDir() && p.grant.Access == view.ReadOnly {
+			if !isDestination(p) {
+				namesSystem = true
+			} else if !slices.Contains(candidates, p.path) {
+				candidates = append(candidates, p.path)
+			}
+		}
+	}
+	if len(candidates) == 0 && !namesSystem {
+		candidates = f.View.ReadOnlyIslands()
+	}
+	if len(candidates) == 0 {
+		return nil
+	}
+	d := f.access(f.locate(candidates[0]), complaint{writing: true, readOnly: true})
+	if d != nil && len(candidates) > 1 {
+		d.Reason += ", though the write may have been in " + strings.Join(candidates[1:min(len(candidates), maxDenials)], " or ")
+	}
+	return d
 }

@@ -109,7 +109,7 @@ func Guess(facts Facts) []Denial {
 		try(facts.swallowedWrite)
 		return found[:min(len(found), maxDenials)]
 	}
-	try(facts.limit, facts.host, facts.rename, facts.owner, facts.agent, facts.file, facts.syscall)
+	try(facts.limit, facts.host, facts.rename, facts.owner, facts.agent, facts.file, facts.sharedMemory, facts.syscall)
 	if facts.BadCall {
 		add(&Denial{Syscall, "SIGSYS", "the system call filter ended the command, as it does a 32-bit program", want(denial.Filter, "")})
 	}

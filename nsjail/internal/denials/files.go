@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -74,7 +75,20 @@ func (f *Facts) file(m message) *Denial {
 			}
 		}
 	}
+	if c.readOnly && len(subjects) > 0 && !slices.ContainsFunc(subjects, path.IsAbs) {
+		return f.afterChdir()
+	}
 	return nil
+}
+
+// sharedMemory explains a semaphore or the like, whose file no message names.
+func (f *Facts) sharedMemory(m message) *Denial {
+	const dir = "/dev/shm"
+	if f.Namespaces || !m.complaint().denied || f.View.At(dir).Access == view.Writable ||
+		!slices.ContainsFunc([]string{"SemLock", "sem_open", "shm_open"}, func(call string) bool { return strings.Contains(f.Output, call) }) {
+		return nil
+	}
+	return &Denial{Write, dir, "holds semaphores and shared memory, and without namespaces the sandbox has none of its own", want(denial.Write, dir)}
 }
 
 // swallowedWrite is for a command that succeeded. One that only looks for a
@@ -121,6 +135,13 @@ func (f *Facts) execution(name string, c complaint) *Denial {
 		return &Denial{Read, p.path, "this program is not shared with the sandbox", want(denial.Read, path.Dir(p.path))}
 	case c.denied && isShared(p.grant) && !f.View.MayExecute(p.path):
 		return &Denial{Exec, name, "not among the programs that may run", want(denial.Execute, name)}
+	case (c.missing || c.denied && !f.Namespaces) && isShared(p.grant):
+		// The kernel blames the script for its interpreter.
+		for _, interpreter := range view.Interpreters(p.path) {
+			if needed := f.locate(interpreter); path.IsAbs(interpreter) && f.isKeptOut(needed) {
+				return &Denial{Read, needed.path, "the interpreter of " + name + ", and not shared with the sandbox", want(denial.Read, needed.path)}
+			}
+		}
 	}
 	return nil
 }
@@ -147,6 +168,10 @@ func (f *Facts) access(p place, c complaint) *Denial {
 		return f.readOnly(p, c)
 	case p.grant.Access == view.Writable && c.busy && path.Base(p.path) == ".git":
 		return &Denial{Protected, p.path, "holds protected paths, so it cannot be moved or removed; do that outside the sandbox", denial.Want{}}
+	case c.denied && !f.Namespaces && p.info == nil && p.grant.Access == view.Private && p.grant.Path != f.View.Home:
+		if dir := hostpath.ExistingPart(p.path); unix.Access(dir, unix.W_OK) == nil {
+			return &Denial{Write, p.path, "without namespaces the sandbox has no " + p.grant.Path + " of its own, only $TMPDIR", want(denial.Write, dir)}
+		}
 	case c.writing && p.info == nil && !isShared(p.grant) && p.grant.Access != view.Kernel:
 		// A new file: in a directory that the sandbox lacks, or has only as a mount point.
 		parent := f.locate(path.Dir(p.path))

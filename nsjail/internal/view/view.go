@@ -263,3 +263,13 @@ func (v *View) Shields(name string) bool {
 	}
 	return slices.ContainsFunc(v.sorted(), func(grant *Grant) bool { return grant.Access == Writable && hostpath.Within(name, grant.Path) })
 }
+
+// ReadOnlyIslands returns the directories that were named read-only in a writable tree.
+func (v *View) ReadOnlyIslands() (dirs []string) {
+	for _, grant := range v.sorted() {
+		if grant.Access == ReadOnly && grant.Origin == Named && grant.isDir && v.At(hostpath.Parent(grant.Path)).Access == Writable {
+			dirs = append(dirs, grant.Path)
+		}
+	}
+	return dirs
+}
