@@ -13,15 +13,17 @@ import (
 // grantCertificates passes on the authorities of a company that inspects its traffic.
 func (g *granter) grantCertificates() {
 	for _, name := range roots.Variables() {
-		isVisible := func(path string) bool {
-			return hostpath.IsSystem(hostpath.Real(path)) && hostpath.IsSystem(path) || hostpath.WithinAny(path, g.workspace) ||
-				g.outside(path) != "" && holdsOnlyCertificates(path) && g.share(path)
-		}
 		value := os.Getenv(name)
-		if !slices.ContainsFunc(filepath.SplitList(value), func(path string) bool { return !filepath.IsAbs(path) || !isVisible(path) }) {
+		if !slices.ContainsFunc(filepath.SplitList(value), func(path string) bool { return !g.shareCertificates(path) }) {
 			g.setDefault(name, value)
 		}
 	}
+}
+
+// shareCertificates reports whether the command can now read them.
+func (g *granter) shareCertificates(path string) bool {
+	return filepath.IsAbs(path) && (hostpath.IsSystem(hostpath.Real(path)) && hostpath.IsSystem(path) || hostpath.WithinAny(path, g.workspace) ||
+		g.outside(path) != "" && holdsOnlyCertificates(path) && g.share(path))
 }
 
 // holdsOnlyCertificates keeps out a private key, which people store in the same

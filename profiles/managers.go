@@ -16,8 +16,14 @@ import (
 func (g *granter) grantManager(m *toolconfig.Manager, root string) {
 	if g.share(root) {
 		g.withholdSecrets(m, root)
-		for _, version := range matchesIn(root, m.Versions) {
-			if target, err := os.Readlink(version); err == nil && filepath.IsAbs(target) && !hostpath.Within(target, root) && secret.Root(target) == "" {
+		var targets []string
+		for _, link := range matchesIn(root, m.Links) {
+			if target, err := os.Readlink(link); err == nil && filepath.IsAbs(target) && !hostpath.Within(target, root) {
+				targets = append(targets, target)
+			}
+		}
+		for _, target := range slices.Compact(targets) {
+			if secret.Root(target) == "" {
 				g.share(target)
 			}
 		}
@@ -35,7 +41,7 @@ func (g *granter) grantManager(m *toolconfig.Manager, root string) {
 			}
 		}
 	}
-	for _, file := range g.filesAbove(strings.Fields(m.Files)) {
+	for _, file := range g.filesAbove(m.Files) {
 		g.share(file)
 	}
 	if m.Name == "mise" {
@@ -72,10 +78,10 @@ func matchesIn(dir, patterns string) (paths []string) {
 	return paths
 }
 
-// filesAbove returns the files of those names in the home and in the directories
+// filesAbove returns the files that match in the home and in the directories
 // around the workspace, outermost first. Only the home's may be links, since an
 // earlier command may have run in the others.
-func (g *granter) filesAbove(names []string) (files []string) {
+func (g *granter) filesAbove(patterns string) (files []string) {
 	var dirs []string
 	for dir := hostpath.Real(cmp.Or(g.spec.Dir, ".")); filepath.IsAbs(dir) && dir != "/" && !hostpath.Within(g.home, dir); dir = filepath.Dir(dir) {
 		if !hostpath.WithinAny(dir, g.workspace) && !hostpath.IsPublic(dir) {
@@ -83,8 +89,8 @@ func (g *granter) filesAbove(names []string) (files []string) {
 		}
 	}
 	for _, dir := range slices.Backward(append(dirs, g.home)) {
-		for _, name := range names {
-			if file := under(dir, name); hostpath.Exists(file) && !hostpath.IsDir(file) && g.outside(file) != "" && (dir == g.home || isPlainPath(file)) {
+		for _, file := range matchesIn(dir, patterns) {
+			if filepath.IsAbs(file) && hostpath.Exists(file) && !hostpath.IsDir(file) && g.outside(file) != "" && (dir == g.home || isPlainPath(file)) {
 				files = append(files, file)
 			}
 		}
@@ -97,13 +103,12 @@ func (g *granter) filesAbove(names []string) (files []string) {
 func (g *granter) grantMise() {
 	dir := cmp.Or(os.Getenv("MISE_CONFIG_DIR"), under(hostpath.UserDir("XDG_CONFIG_HOME", ".config"), "mise"))
 	global := cmp.Or(os.Getenv("MISE_GLOBAL_CONFIG_FILE"), under(dir, "config.toml"))
-	files := append(matchesIn(dir, "conf.d/*.toml"), global, under(dir, "mise.toml"))
-	for env := range strings.SplitSeq(os.Getenv("MISE_ENV"), ",") {
-		files = append(files, under(dir, "config."+env+".toml"))
-	}
-	files = slices.DeleteFunc(append(files, under(dir, "config.local.toml")), func(file string) bool { return g.outside(file) == "" })
+	globalNames, localNames := toolconfig.MiseFiles(os.Getenv("MISE_ENV"))
+	files := slices.Concat(matchesIn(dir, "conf.d/*.toml"), []string{global}, matchesIn(dir, globalNames))
+	files = slices.DeleteFunc(files, func(file string) bool { return g.outside(file) == "" })
 	inPlace := len(files) == 0 || len(files) == 1 && files[0] == under(dir, "config.toml")
-	files = append(files, g.filesAbove([]string{".config/mise.toml", ".mise/config.toml", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml"})...)
+	// Those in ~/.config/mise come again, as they do for mise, after ~/.tool-versions.
+	files = append(files, g.filesAbove(localNames)...)
 
 	var choices toolconfig.Mise
 	for _, file := range files {
@@ -134,4 +139,22 @@ func (g *granter) passMiseTrust() {
 		}
 	}
 	g.setDefault("MISE_TRUSTED_CONFIG_PATHS", strings.Join(trusted, ":"))
+}
+
+// grantCorepack has Corepack run the versions that the user has installed. For a
+// project that pins another, it keeps its own in the cache.
+func (g *granter) grantCorepack() {
+	home := cmp.Or(os.Getenv("COREPACK_HOME"), under(hostpath.UserDir("XDG_CACHE_HOME", ".cache"), "node/corepack"))
+	versions := under(home, "v1")
+	if g.outside(versions) != "" {
+		pin := cmp.Or(toolconfig.PackageManager(hostpath.Real(cmp.Or(g.spec.Dir, "."))), toolconfig.PackageManager(g.owner.project))
+		if hostpath.IsDir(filepath.Join(versions, pin)) && g.share(versions) {
+			g.share(under(home, "lastKnownGood.json"))
+			g.redirect("COREPACK_HOME", home)
+			return
+		}
+	}
+	if _, inherited := g.lookup("COREPACK_HOME"); inherited {
+		g.redirect("COREPACK_HOME", g.inCache("node/corepack"))
+	}
 }

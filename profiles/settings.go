@@ -28,9 +28,16 @@ func (g *granter) grantSettings(wanted needs, user toolconfig.User) {
 		for _, registry := range user.NPMRegistries() {
 			npmrc += registry.Key + "=" + registry.URL + "\n"
 		}
+		if file := user.NPMCertificates(); file != "" {
+			npmrc += "cafile=" + file + "\n"
+		}
 	}
 	if wanted&needsPython != 0 && g.online() {
 		g.setDefault("PIP_INDEX_URL", user.PipIndex())
+		g.setDefault("PIP_CERT", user.PipCertificates())
+	}
+	if wanted&needsRust != 0 && g.online() {
+		g.setDefault("CARGO_HTTP_CAINFO", user.CargoCertificates())
 	}
 	if g.miseConfig != "" {
 		files = append(files, toolconfig.File{Name: "config.toml", Text: g.miseConfig})

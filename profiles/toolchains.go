@@ -49,6 +49,8 @@ var toolchains = []toolchain{
 		caches: []cacheVariable{
 			{"npm_config_cache", "npm"}, {"pnpm_config_store_dir", "pnpm-store"}, {"YARN_GLOBAL_FOLDER", "yarn-global"},
 			{"BUN_INSTALL_CACHE_DIR", "bun"}, {"PUPPETEER_CACHE_DIR", "puppeteer"},
+			// pnpm 9 and 10 would need npm_config_store_dir, of which npm complains.
+			{"PNPM_HOME", "pnpm-home"},
 		},
 	},
 	{needs: needsNode | needsPython | needsJava, caches: []cacheVariable{{"PLAYWRIGHT_BROWSERS_PATH", "ms-playwright"}}},
@@ -153,6 +155,12 @@ func (g *granter) grant(wanted needs) {
 		}
 	}
 	user := toolconfig.User{Home: g.home, Trusts: func(path string) bool { return g.outside(path) != "" }}
+	if g.online() {
+		user.SharesCertificates = g.shareCertificates
+	}
+	if wanted&needsNode != 0 {
+		g.grantCorepack()
+	}
 	if wanted&needsGo != 0 {
 		g.grantGo(user.Go())
 	}

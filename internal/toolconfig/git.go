@@ -69,6 +69,9 @@ func (f *gitFilter) file(path string, parents []string) string {
 		return ""
 	}
 	parents = append(slices.Clip(parents), path)
+	isTrusted := func() bool {
+		return !slices.ContainsFunc(parents, func(file string) bool { return !f.user.trusts(file) })
+	}
 	var out strings.Builder
 	settings, _ := gitdata.ParseConfig(read(path))
 	for _, s := range settings {
@@ -77,8 +80,15 @@ func (f *gitFilter) file(path string, parents []string) string {
 			out.WriteString(s.String())
 		case key == "core.excludesfile":
 			// Its text is copied in, so a file that commands can edit must not name it.
-			if !slices.ContainsFunc(parents, func(file string) bool { return !f.user.trusts(file) }) {
+			if isTrusted() {
 				f.ignorePath = f.expand(s.Value, "")
+			}
+		case s.Section == "http" && (s.Name == "sslcainfo" || s.Name == "sslcapath"):
+			// The subsection is an address, which may hold a credential.
+			if !strings.ContainsAny(s.Subsection, "@?") && isTrusted() {
+				if s.Value = f.user.certificates(s.Value); s.Value != "" {
+					out.WriteString(s.String())
+				}
 			}
 		case key == "include.path":
 			out.WriteString(f.file(f.expand(s.Value, path), parents))

@@ -1,6 +1,7 @@
 package toolconfig
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -22,8 +23,8 @@ type Manager struct {
 	Choosers string
 	// Files choose one too, in the home or in a directory above the project.
 	Files string
-	// Versions is a pattern of the installations, which may be links out of the root.
-	Versions string
+	// Links are patterns of the installations and shims, which may be links out of the root.
+	Links string
 	// Secrets are patterns of the files in the root that may hold credentials.
 	Secrets string
 }
@@ -35,16 +36,16 @@ const (
 
 var managers = []Manager{
 	{
-		Name: "mise", Variable: "MISE_DATA_DIR", onPath: "shims", mark: "installs", Versions: "installs/*/*",
+		Name: "mise", Variable: "MISE_DATA_DIR", onPath: "shims", mark: "installs", Links: "installs/*/* shims/*",
 		Choosers: "MISE_*_VERSION MISE_ENV", Files: ".tool-versions " + languageFiles, Secrets: installedSecrets,
 	},
 	{
-		Name: "asdf", Variable: "ASDF_DATA_DIR", onPath: "shims", mark: "installs", Versions: "installs/*/*", Scripts: true,
+		Name: "asdf", Variable: "ASDF_DATA_DIR", onPath: "shims", mark: "installs", Links: "installs/*/*", Scripts: true,
 		Choosers: "ASDF_*_VERSION", Files: ".tool-versions .asdfrc " + languageFiles, Secrets: installedSecrets,
 	},
 	{
 		// pyenv, rbenv, nodenv, goenv, jenv and their kin, whose shims name their root.
-		onPath: "shims", mark: "versions", Versions: "versions/*", Scripts: true,
+		onPath: "shims", mark: "versions", Links: "versions/*", Scripts: true,
 		Choosers: "*ENV_VERSION", Files: languageFiles, Secrets: "vars versions/*/etc/npmrc versions/*/pip.conf plugins/*/.git/config",
 	},
 	{Name: "volta", Variable: "VOLTA_HOME", onPath: "bin", mark: "tools", Choosers: "VOLTA_FEATURE_PNPM", Secrets: "hooks.json log tools/image/node/*/etc/npmrc"},
@@ -62,4 +63,15 @@ func ManagerOf(dir string) (_ *Manager, root string) {
 		}
 	}
 	return nil, ""
+}
+
+// PackageManager returns what a directory's package.json pins, as NAME/VERSION, or "".
+func PackageManager(dir string) string {
+	var manifest struct{ PackageManager string }
+	_ = json.Unmarshal([]byte(read(filepath.Join(dir, "package.json"))), &manifest)
+	pin, _, _ := strings.Cut(manifest.PackageManager, "+") // a digest follows
+	if pin = strings.Replace(pin, "@", "/", 1); !filepath.IsLocal(pin) {
+		return ""
+	}
+	return pin
 }

@@ -1,7 +1,9 @@
 package toolconfig
 
 import (
+	"cmp"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -20,10 +22,50 @@ var (
 	}
 )
 
+// MiseFiles returns patterns of the files that mise reads under a MISE_ENV, weakest
+// first: in its own directory after config.toml, and in each around a project.
+func MiseFiles(environments string) (global, local string) {
+	const (
+		globalForms = " config%.toml mise%.toml"
+		plainForms  = " .config/mise/config%.toml .config/mise/mise%.toml .config/mise%.toml .mise/config%.toml mise/config%.toml .rtx%.toml mise%.toml .mise%.toml"
+		namedForms  = " .config/mise/config%.toml .config/mise%.toml mise/config%.toml mise%.toml .mise/config%.toml .mise%.toml"
+	)
+	spell := func(forms, infix string) string {
+		return strings.ReplaceAll(forms, "%", infix) + strings.ReplaceAll(forms, "%", infix+".local")
+	}
+	global = strings.TrimPrefix(spell(globalForms, ""), " config.toml")
+	local = ".tool-versions" + spell(plainForms, "")
+	for _, dir := range []string{" .config/mise/", " .mise/", " mise/"} {
+		local = strings.Replace(local, dir, dir+"conf.d/*.toml"+dir, 1)
+	}
+	for name := range strings.FieldsSeq(strings.ReplaceAll(environments, ",", " ")) {
+		global += spell(globalForms, "."+name)
+		local += spell(namedForms, "."+name)
+	}
+	return global, local
+}
+
+// toolVersionsAsTOML lets a .tool-versions take its turn among the other files.
+func toolVersionsAsTOML(text string) string {
+	tools := map[string][]string{}
+	for line := range strings.Lines(text) {
+		line, _, _ = strings.Cut(line, "#")
+		if words := strings.Fields(line); len(words) > 1 {
+			// These are asdf's names.
+			tools[cmp.Or(map[string]string{"nodejs": "node", "golang": "go"}[words[0]], words[0])] = words[1:]
+		}
+	}
+	converted, _ := toml.Marshal(map[string]map[string][]string{"tools": tools})
+	return string(converted)
+}
+
 // Add reads a file, whose choices win over those before it. It reports whether
 // the file holds nothing else, not even a comment.
 func (m *Mise) Add(path string) (whole bool) {
 	text := read(path)
+	if filepath.Base(path) == ".tool-versions" {
+		text = toolVersionsAsTOML(text)
+	}
 	var file map[string]any
 	if toml.Unmarshal([]byte(text), &file) != nil {
 		return false

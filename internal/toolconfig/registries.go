@@ -74,8 +74,7 @@ func (u User) NPMRegistries() (registries []Registry) {
 			registries = append(registries, Registry{key, address})
 		}
 	}
-	file := cmp.Or(os.Getenv("npm_config_userconfig"), os.Getenv("NPM_CONFIG_USERCONFIG"), filepath.Join(u.Home, ".npmrc"))
-	for a := range assignments(u.readTrusted(file)) {
+	for a := range assignments(u.npmrc()) {
 		if a.name == "registry" || (strings.HasPrefix(a.name, "@") && strings.HasSuffix(a.name, ":registry")) {
 			add(a.name, a.value)
 		}
@@ -84,14 +83,32 @@ func (u User) NPMRegistries() (registries []Registry) {
 	return registries
 }
 
+func (u User) npmrc() string {
+	return u.readTrusted(cmp.Or(os.Getenv("npm_config_userconfig"), os.Getenv("NPM_CONFIG_USERCONFIG"), filepath.Join(u.Home, ".npmrc")))
+}
+
+// NPMCertificates returns the file of authorities that npm is configured with, or "".
+func (u User) NPMCertificates() string { return u.certificates(lookup(u.npmrc(), "", "cafile")) }
+
+// PipCertificates is the same for pip.
+func (u User) PipCertificates() string { return u.certificates(u.pipSetting("PIP_CERT", "cert")) }
+
+// CargoCertificates is the same for cargo.
+func (u User) CargoCertificates() string {
+	file := filepath.Join(cmp.Or(os.Getenv("CARGO_HOME"), filepath.Join(u.Home, ".cargo")), "config.toml")
+	return u.certificates(cmp.Or(os.Getenv("CARGO_HTTP_CAINFO"), lookup(u.readTrusted(file), "http", "cainfo")))
+}
+
 // PipIndex returns the index that the user has configured for pip, or "".
-func (u User) PipIndex() string {
-	index := os.Getenv("PIP_INDEX_URL")
+func (u User) PipIndex() string { return publicURL(u.pipSetting("PIP_INDEX_URL", "index-url")) }
+
+func (u User) pipSetting(variable, name string) string {
+	value := os.Getenv(variable)
 	for _, file := range []string{u.configFile("pip/pip.conf"), filepath.Join(u.Home, ".pip/pip.conf")} {
 		text := u.readTrusted(file)
-		index = cmp.Or(index, lookup(text, "install", "index-url"), lookup(text, "global", "index-url"))
+		value = cmp.Or(value, lookup(text, "install", name), lookup(text, "global", name))
 	}
-	return publicURL(index)
+	return value
 }
 
 // UVIndex returns the default index that the user has configured for uv, or "".

@@ -16,6 +16,9 @@ type User struct {
 	Home string
 	// Trusts, unless nil, says whether a file may name what a sandbox gets.
 	Trusts func(path string) bool
+	// SharesCertificates is asked to share the authorities that a configuration
+	// names. If it is nil or declines, the setting is left out.
+	SharesCertificates func(path string) bool
 }
 
 const maxFileBytes = 1 << 20
@@ -45,6 +48,19 @@ func (u User) readTrusted(path string) string {
 		return text
 	}
 	return ""
+}
+
+// certificates returns the path that a setting names, if it is shared, or "".
+func (u User) certificates(path string) string {
+	for _, home := range []string{"~/", "${HOME}/"} {
+		if rest, inHome := strings.CutPrefix(path, home); inHome {
+			path = filepath.Join(u.Home, rest)
+		}
+	}
+	if u.SharesCertificates == nil || !u.SharesCertificates(path) {
+		return ""
+	}
+	return path
 }
 
 func (u User) configFile(name string) string {

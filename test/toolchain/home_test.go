@@ -129,6 +129,49 @@ func TestLinksOnPath(t *testing.T) {
 	p.keepsSecret("dotfiles/scripts/token", ".local/share/pipx/logs/log")
 }
 
+func TestALinkedVirtualEnvironment(t *testing.T) {
+	p := newProject(t, "/usr/bin/python3")
+	const venv = ".local/share/pypoetry/venv"
+	p.outside("mkdir -p ~/bin ~/python/bin ~/python/lib; cp " + realTool(t, "/usr/bin/python3") + " ~/python/bin/python3; ~/python/bin/python3 -m venv --without-pip ~/" + venv +
+		"; cd ~/" + venv + "/lib/*/site-packages; echo 'print(\"poetry 2\")' >dependency.py")
+	p.write("~/"+venv+"/bin/poetry", "#!"+p.home+"/"+venv+"/bin/python\nimport dependency\n")
+	p.write("~/dotfiles/bin/greet", "#!/bin/sh\n")
+	// As a command that ran in the other project could have left it.
+	p.write("~/src/other/bin/built", "#!/bin/sh\n")
+	p.outside("mkdir ~/papers; ln -s ~/papers ~/src/other/lib; ln -s ~/" + venv + "/bin/poetry ~/dotfiles/bin/greet ~/src/other/bin/built ~/bin")
+	p.setPath("bin")
+	p.chooses("poetry", "2")
+	p.want(p.plain("sh", "-c", "greet && built && poetry"), "poetry 2")
+	p.keepsSecret(".local/share/pypoetry/auth.toml", "dotfiles/bin/deploy", "papers/diary")
+}
+
+func TestCertificatesNamedInConfiguration(t *testing.T) {
+	p := newProject(t, "git", "npm")
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/-/ping" {
+			_, _ = io.WriteString(w, "{}")
+		}
+	}))
+	defer server.Close()
+	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	online := func(script string) testbed.Result { return p.run("--net", "host", "--", "sh", "-ec", script) }
+	for _, c := range []struct{ tool, file, setting, script string }{
+		{"git", ".gitconfig", "[http]\nsslCAInfo = ", "git ls-remote " + server.URL},
+		{"git-host", ".gitconfig", "[http \"" + server.URL + "\"]\nsslCAInfo = ", "git ls-remote " + server.URL},
+		{"npm", ".npmrc", "cafile=", "npm ping --no-update-notifier --fetch-retries 0 --registry " + server.URL},
+		{"pip", ".config/pip/pip.conf", "[global]\ncert = ", `cat "${PIP_CERT:-$HOME/pip.pem}"`},
+		{"cargo", ".cargo/config.toml", "[http]\ncainfo = ", `cat "${CARGO_HTTP_CAINFO:-$HOME/cargo.pem}"`},
+	} {
+		file := "~/" + c.tool + ".pem"
+		p.write("~/"+c.file, c.setting+file+"\n")
+		p.write(file, certificate)
+		p.want(online(c.script), p.outside(c.script))
+		p.must(p.plain("sh", "-c", "test ! -e "+file))
+		p.write(file, certificate+"-----BEGIN PRIVATE KEY-----\n")
+		p.must(online("test ! -e " + file))
+	}
+}
+
 func TestACompanysCertificates(t *testing.T) {
 	p := newProject(t, "curl", "node")
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "trusted") }))

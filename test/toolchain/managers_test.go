@@ -70,6 +70,56 @@ func TestMise(t *testing.T) {
 	p.want(p.guarded("node", "guarded"), "guarded")
 }
 
+// Each file is added to those before it, and overrules them.
+func TestMiseReadsItsFilesInOrder(t *testing.T) {
+	p := newProject(t)
+	p.outside("install -D " + fromNpm(t, "@jdxcode/mise-linux-x64/bin/mise") + " ~/.local/bin/mise")
+	p.setPath(".local/share/mise/shims")
+	p.env = append(p.env, "MISE_OFFLINE=1", "MISE_ENV=ci", "MISE_TRUSTED_CONFIG_PATHS="+p.home)
+	for i, file := range strings.Fields(`.tool-versions .config/mise/config.toml .config/mise/config.local.toml .config/mise/config.ci.toml src/.tool-versions
+		src/.config/mise/conf.d/a.toml src/.config/mise/config.toml src/.mise/config.toml src/mise/config.toml src/mise.toml
+		src/mise.local.toml src/mise/config.ci.toml src/mise.ci.toml src/mise.ci.local.toml`) {
+		version := fmt.Sprint(10+i, ".0.0")
+		p.install("~/.local/share/mise/installs/node", "node", version)
+		if strings.HasSuffix(file, ".tool-versions") {
+			p.write("~/"+file, "nodejs "+version+"\n")
+		} else {
+			p.write("~/"+file, "tools.node = '"+version+"'\nenv.TOKEN = 'hunter2'\n")
+		}
+		if i == 0 {
+			p.outside("~/.local/bin/mise reshim")
+		}
+		p.Log(file)
+		p.chooses("node", version)
+	}
+	p.want(p.plain("sh", "-c", "node"), p.outside("node"))
+	p.keepsSecret(".local/bin/script", "src/mise/token")
+}
+
+func TestCorepack(t *testing.T) {
+	p := newProject(t, "node")
+	p.outside("mkdir ~/bin ~/node_modules; cp -r " + fromNpm(t, "corepack") + " ~/node_modules; ln -s ../node_modules/corepack/dist/pnpm.js ~/bin/pnpm; ln -s " + realTool(t, "node") + " ~/bin")
+	p.setPath("bin")
+	p.env = append(p.env, "COREPACK_ENABLE_NETWORK=0")
+	const home = "~/.cache/node/corepack/"
+	for _, version := range []string{"9.0.0", "9.1.0"} {
+		p.write(home+"v1/pnpm/"+version+"/.corepack", `{"bin": {"pnpm": "pnpm.cjs"}, "hash": "sha1.0"}`)
+		p.write(home+"v1/pnpm/"+version+"/pnpm.cjs", `console.log("pnpm `+version+`")`)
+	}
+	p.write(home+"lastKnownGood.json", `{"pnpm": "9.0.0"}`)
+	p.chooses("pnpm", "9.0.0")
+	p.write("package.json", `{"packageManager": "pnpm@9.1.0"}`)
+	p.chooses("pnpm", "9.1.0")
+	p.both("pnpm 9.1.0", "pnpm")
+
+	const plant = `dir=${COREPACK_HOME:-$XDG_CACHE_HOME/node/corepack}/v1/pnpm/9.2.0; mkdir -p $dir && echo $dir`
+	if result := p.plain("sh", "-c", plant); result.Status == 0 {
+		t.Errorf("the user's versions are writable: %+v", result)
+	}
+	p.write("package.json", `{"packageManager": "pnpm@9.2.0+sha1.0"}`)
+	p.want(p.plain("sh", "-c", plant), "/spawnguard/projects/")
+}
+
 func TestRbenv(t *testing.T) {
 	p := newProject(t, "/usr/bin/rbenv")
 	p.install("~/.rbenv/versions", "ruby", "3.1.0", "3.2.0", "3.3.0")
@@ -123,6 +173,16 @@ exec "$tools/image/node/$(tr -dc 0-9 <"$tools/user/platform.json")/bin/${0##*/}"
 func TestPnpmsStoreLasts(t *testing.T) {
 	p := newProject(t, "tar")
 	p.outside("install -D " + fromNpm(t, "@pnpm/exe.linux-x64/pnpm") + " ~/bin/pnpm")
+	p.keepsPnpmsStore()
+}
+
+func TestPnpm10sStoreLasts(t *testing.T) {
+	p := newProject(t, "tar", "node")
+	p.outside("mkdir ~/bin ~/node_modules; cp -r " + fromNpm(t, "pnpm10") + " ~/node_modules; ln -s ../node_modules/pnpm10/bin/pnpm.cjs ~/bin/pnpm; ln -s " + realTool(t, "node") + " ~/bin")
+	p.keepsPnpmsStore()
+}
+
+func (p *project) keepsPnpmsStore() {
 	p.setPath("bin")
 	p.write("~/package/package.json", `{"name": "greet", "version": "1.0.0"}`)
 	p.outside("tar czf ~/greet.tgz -C ~ package")
@@ -134,11 +194,11 @@ func TestPnpmsStoreLasts(t *testing.T) {
 	const again = "rm -rf node_modules; pnpm install --offline --frozen-lockfile >&2; cat node_modules/greet/package.json"
 	p.want(p.plain("sh", "-ec", again), "greet")
 	if names := p.outside("ls -A"); strings.Contains(names, "store") {
-		t.Errorf("the store is in the project: %s", names)
+		p.Errorf("the store is in the project: %s", names)
 	}
 	p.outside("cp -r ../app ../other")
 	if p.dir += "/../other"; p.plain("sh", "-ec", again).Status == 0 {
-		t.Error("another project has the same store")
+		p.Error("another project has the same store")
 	}
 }
 

@@ -3,6 +3,7 @@ package view
 import (
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
@@ -70,15 +71,40 @@ func (v *View) offerLinkTargets(name string) {
 		if entry.Type() != os.ModeSymlink {
 			continue
 		}
-		program, err := v.files.resolveIn(dir.path, entry.Name())
-		if err != nil || !program.isRegular() || program.mode&0o111 == 0 || v.steeredBy(program) != "" || secret.Is(program.path) {
-			continue
-		}
-		for _, ending := range installers {
-			if before, _, found := strings.Cut(program.path, ending+"/"); found {
-				v.offer(before + ending)
+		prefix := v.offerLinkedProgram(dir.path, entry.Name())
+		// A virtual environment links to its interpreter. In a project, a command may have chosen where.
+		if prefix != "" && v.files.exists(prefix+"/pyvenv.cfg") {
+			if repository := v.enclosingRepository(prefix); repository == "" || v.tooBroad(repository) {
+				v.offerLinkedProgram(prefix+"/bin", "python")
 			}
 		}
-		v.offerResolved(program, ReadOnly)
 	}
+}
+
+// offerLinkedProgram shares a program, and the prefix that it is installed in, which it returns.
+func (v *View) offerLinkedProgram(dir, name string) (prefix string) {
+	program, err := v.files.resolveIn(dir, name)
+	if err != nil || !program.isRegular() || program.mode&0o111 == 0 || v.steeredBy(program) != "" || secret.Is(program.path) {
+		return ""
+	}
+	for _, ending := range installers {
+		if before, _, found := strings.Cut(program.path, ending+"/"); found {
+			v.offer(before + ending)
+		}
+	}
+	if bin := hostpath.Parent(program.path); bin != dir && path.Base(bin) == "bin" && v.isInstallation(hostpath.Parent(bin)) {
+		v.offerProgramDirectory(bin)
+		prefix = hostpath.Parent(bin)
+	}
+	v.offerResolved(program, ReadOnly)
+	return prefix
+}
+
+// isInstallation tells a prefix from a directory of personal scripts. It may lie in
+// another project, so none of its parts may lead out of it.
+func (v *View) isInstallation(prefix string) bool {
+	return !hostpath.IsSystem(prefix) && !v.tooBroad(prefix) && v.files.exists(prefix+"/lib") && !slices.ContainsFunc(besideBin, func(name string) bool {
+		part, err := v.files.resolveIn(prefix, name)
+		return err == nil && !hostpath.Within(part.path, prefix)
+	})
 }

@@ -39,7 +39,7 @@ func findConditions(host hostFacts) []condition {
 
 	managers, links := examinePath()
 	note("version-managers", managers, "Their shims choose the same versions inside. Install new versions outside.")
-	note("linked-programs", links, "What these links lead to is shared read-only.")
+	note("linked-programs", links, "Unless a link lies in the project, its program is shared read-only, and so is a virtual environment or other prefix with bin and lib around that.")
 
 	passed, withheld := examineCertificates()
 	note("certificates", passed, "They are passed on, with their files, to a command that has a network.")
