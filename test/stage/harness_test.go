@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spawnguard/spawnguard/internal/stage"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/test/internal/testbed"
 )
 
@@ -27,7 +27,7 @@ type project struct {
 func newProject(t *testing.T, setup string) *project {
 	t.Helper()
 	top := t.TempDir()
-	t.Cleanup(func() { _ = stage.Remove(top) })
+	t.Cleanup(func() { _ = hostpath.RemoveAll(top) })
 	p := &project{t, top, filepath.Join(top, "tree"), filepath.Join(top, "stage")}
 	if err := os.Mkdir(p.tree, 0o755); err != nil {
 		t.Fatal(err)

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spawnguard/spawnguard/internal/stage"
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/test/internal/mcptest"
 	"github.com/spawnguard/spawnguard/test/internal/testbed"
 )
@@ -42,7 +42,7 @@ func newProject(t *testing.T, setUp string) *project {
 	testbed.Tool(t, "git")
 	home, err := filepath.EvalSymlinks(t.TempDir())
 	mcptest.Must(t, err)
-	t.Cleanup(func() { _ = stage.Remove(home) })
+	t.Cleanup(func() { _ = hostpath.RemoveAll(home) })
 	p := &project{t, home, home + "/project"}
 	testbed.WriteFile(t, home+"/.gitconfig", "[user]\nname = T\nemail = t@example.com\n[init]\ndefaultBranch = main\n", 0o644)
 	testbed.WriteFile(t, p.dir+"/file", "one\n", 0o644)
