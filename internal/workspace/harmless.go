@@ -3,6 +3,7 @@ package workspace
 import (
 	"cmp"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -20,7 +21,8 @@ const inertKeys = ` core.repositoryformatversion core.filemode core.bare core.lo
 	branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base branch.*.gh-merge-base branch.*.github-pr-owner-number
 	submodule.*.active submodule.*.branch submodule.active extensions.worktreeconfig extensions.objectformat extensions.refstorage
 	pull.rebase pull.ff merge.ff merge.conflictstyle push.default push.autosetupremote fetch.prune rebase.autostash rebase.autosquash
-	rerere.enabled diff.renames diff.algorithm commit.gpgsign tag.gpgsign color.ui gc.auto maintenance.auto `
+	rerere.enabled diff.renames diff.algorithm commit.gpgsign tag.gpgsign color.ui gc.auto maintenance.auto
+	maintenance.strategy blame.markignoredlines blame.markunblamablelines `
 
 func pattern(s gitdata.Setting) string {
 	if s.Subsection != "" {
@@ -35,7 +37,7 @@ func isInert(s gitdata.Setting) bool {
 
 // mayRemove reports a setting that no protection of the user's rests on.
 func mayRemove(s gitdata.Setting) bool {
-	return isInert(s) || isLFSSetting(s) || namesRepository(s) || s.Section == "submodule" || s.Key() == "core.worktree"
+	return isInert(s) || isLFSSetting(s) || namesRepository(s) || s.Section == "submodule" || s.Key() == "core.worktree" || s.Section == "blame"
 }
 
 // mayAdd reports a setting that gives git nothing to run.
@@ -47,6 +49,9 @@ func (s *Survey) mayAdd(setting gitdata.Setting, repo *repository) bool {
 		return s.isPlainURL(setting.Value, repo)
 	case key == "submodule.*.update":
 		return slices.Contains([]string{"checkout", "rebase", "merge", "none"}, setting.Value)
+	case key == "blame.ignorerevsfile":
+		// Git only reads it, but prints a line that names no commit.
+		return filepath.IsLocal(setting.Value) && !strings.ContainsAny(setting.Value, "~%:")
 	case key == "core.worktree":
 		// Git would write tracked files wherever this leads.
 		to := s.files.resolve(repo.dir, setting.Value)
