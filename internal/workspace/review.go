@@ -41,6 +41,7 @@ func Apply(dir string, choice Choice) ([]stage.Change, []Finding, error) {
 	}
 	// The refs are put down to a run first, in case this process is killed.
 	r.recordTips()
+	r.consentToReplaced()
 	err = r.Apply()
 	changes := r.Changes()
 	for _, change := range changes {
@@ -67,6 +68,20 @@ func Apply(dir string, choice Choice) ([]stage.Change, []Finding, error) {
 		err = hostpath.RemoveAll(r.Dir())
 	}
 	return changes, run.findings, err
+}
+
+// consentToReplaced notes what a run would, so that a later stage can bring it back.
+func (r *Review) consentToReplaced() {
+	if len(r.accompanied) > 0 {
+		return // what is there may be another run's, and not yet judged
+	}
+	for _, change := range r.Changes() {
+		if guard := r.before.guardOver(change.Path); change.Obstacle == nil && guard != nil && guard.Kind == Copy {
+			if c, readable := newReader(nil).content(change.Path); readable {
+				r.consentTo(change.Path, c)
+			}
+		}
+	}
 }
 
 // Close releases the stage.
