@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"iter"
 	"os"
 	"os/exec"
 	"strconv"
@@ -181,15 +182,27 @@ func (o *Objects) Lookup(tree, name string) (version Version, err error) {
 }
 
 func findInTree(content []byte, name string, idSize int) Version {
-	for {
-		head, rest, _ := bytes.Cut(content, []byte{0})
-		if len(rest) < idSize {
-			return Version{}
+	for listed, version := range TreeEntries(content, idSize) {
+		if listed == name {
+			return version
 		}
-		if digits, listed, _ := bytes.Cut(head, []byte{' '}); string(listed) == name {
+	}
+	return Version{}
+}
+
+// TreeEntries yields the name and version of each entry in a tree's content.
+func TreeEntries(content []byte, idSize int) iter.Seq2[string, Version] {
+	return func(yield func(string, Version) bool) {
+		for left := content; ; {
+			head, rest, _ := bytes.Cut(left, []byte{0})
+			if len(rest) < idSize {
+				return
+			}
+			digits, name, _ := bytes.Cut(head, []byte{' '})
 			mode, _ := strconv.ParseUint(string(digits), 8, 32)
-			return Version{uint32(mode), hex.EncodeToString(rest[:idSize])}
+			if left = rest[idSize:]; !yield(string(name), Version{uint32(mode), hex.EncodeToString(rest[:idSize])}) {
+				return
+			}
 		}
-		content = rest[idSize:]
 	}
 }

@@ -59,6 +59,21 @@ func (g *gate) hasForeignTip(repo, old *repository, program string) bool {
 			_, v, _ := g.history(repo).versionAt(id, program)
 			return v == version && slices.Contains(before, id)
 		}
-		return readable && version != gitdata.Version{} && !slices.ContainsFunc(c.parents, isOnOldTip) && !g.isUsers(repo, program, version)
+		return readable && version != gitdata.Version{} && !slices.ContainsFunc(c.parents, isOnOldTip) && !g.isUsers(repo, program, version) &&
+			!g.isInPlace(repo, old, program, version)
+	})
+}
+
+// isInPlace reports a version whose every change is also in the real files, where a
+// mount kept the command out. The user made it, during the run.
+func (g *gate) isInPlace(repo, old *repository, program string, version gitdata.Version) bool {
+	h, listed := g.history(repo), map[string]bool{}
+	return h.everyFile(hostpath.Child(repo.top, program), version, func(name string, v gitdata.Version) bool {
+		inner := relative(name, repo.top)
+		listed[inner] = true
+		real, readable := g.after.files.content(name)
+		return readable && real.mode != 0 && g.stood(name) && slices.Contains(h.versions(real), v) || old.versionOf(inner) == v && g.isUsers(repo, inner, v)
+	}) && !slices.ContainsFunc(old.entries, func(e indexEntry) bool {
+		return hostpath.Within(e.name, program) && !listed[e.name] && g.after.files.look(hostpath.Child(repo.top, e.name)).exists()
 	})
 }

@@ -180,8 +180,9 @@ func (r *Run) replace(change privateChange, ours content) bool {
 		return false
 	}
 	// Git could not remove the directories that it emptied.
-	for dir := hostpath.Parent(change.name); change.next.mode == 0 && len(dir) >= len(change.guard.Path); dir = hostpath.Parent(dir) {
-		_ = inParent(dir, func(parent int, base string) error { return unix.Unlinkat(parent, base, unix.AT_REMOVEDIR) })
+	root := r.before.scope.rootOf(change.guard.Path)
+	for dir := hostpath.Parent(change.name); change.next.mode == 0 && len(dir) > len(root); dir = hostpath.Parent(dir) {
+		removeIfEmpty(dir)
 	}
 	return true
 }
@@ -298,6 +299,10 @@ func (r *Run) finishCheckouts() {
 		inner := relative(guard.Path, top)
 		was, wanted := old.versionOf(inner), repo.versionOf(inner)
 		ours, _ := r.after.files.content(guard.Path)
+		if r.madeSparse(repo, old, inner) && r.isLeftOut(guard.Path, ours) {
+			changes = append(changes, privateChange{name: guard.Path, guard: guard})
+			continue
+		}
 		if was == wanted || !slices.Contains(r.history(repo).versions(ours), was) || !r.checkedOut(repo) {
 			continue
 		}
@@ -320,15 +325,16 @@ func (r *Run) finishCheckouts() {
 // checkedOut reports whether HEAD's log has, from this run, a move that updates
 // the work tree. A plain reset changes the index too, and must leave the files.
 func (r *Run) checkedOut(repo *repository) bool {
-	old := r.before.files.records[repo.headLog()]
-	log, _, _ := readWhole(repo.headLog())
-	if old == nil || int64(len(log)) < old.size {
-		return false
-	}
-	for _, line := range slices.Backward(slices.Collect(strings.Lines(string(log[old.size:])))) {
-		if _, message, _ := strings.Cut(line, "\t"); !strings.HasPrefix(message, "commit") {
-			return !strings.HasPrefix(message, "reset")
+	for _, m := range slices.Backward(r.before.movesSince(repo, repo.headLog())) {
+		if !strings.HasPrefix(m.message, "commit") {
+			return !strings.HasPrefix(m.message, "reset")
 		}
 	}
 	return false
+}
+
+// madeSparse reports a path that this run's sparse checkout has left out. The mark
+// alone is not enough: people set that by hand on a file that they mean to keep.
+func (r *Run) madeSparse(repo, old *repository, inner string) bool {
+	return repo.entry(inner).skipped && !old.entry(inner).skipped && r.after.files.stat(repo.dir+"/info/sparse-checkout").changed >= r.began-clockTick
 }

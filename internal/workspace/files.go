@@ -197,6 +197,10 @@ func makeDirectory(name string) (int, error) {
 	return openDirectory(name, unix.O_PATH)
 }
 
+func removeIfEmpty(dir string) {
+	_ = inParent(dir, func(parent int, base string) error { return unix.Unlinkat(parent, base, unix.AT_REMOVEDIR) })
+}
+
 func ignoreAbsent(err error) error {
 	if errors.Is(err, unix.ENOENT) {
 		return nil

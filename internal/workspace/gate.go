@@ -78,6 +78,9 @@ func (g *gate) recordTips() {
 // passes reports a change to a protected file that only brings back what the user
 // has had there. A deletion must be git's own, and of nothing else.
 func (g *gate) passes(name string, base, next content) bool {
+	if next.mode == 0 && (g.isLeftOut(name, base) || g.wentWithItsTree(name, base)) {
+		return true
+	}
 	repo, top := g.after.repositoryOf(name)
 	if repo == nil || next.mode != 0 && !next.isRegular() {
 		return false

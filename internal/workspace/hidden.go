@@ -18,6 +18,10 @@ import (
 // skip-worktree. The marks go in the real index: with a private one, a commit on
 // either side would leave the other's index behind, to revert it. A list beside
 // the index names them, and the last run to leave clears them.
+//
+// In a sparse checkout git takes that mark for its own, and drops it at will. So each
+// path is marked assume-unchanged too, which the list shows with this prefix.
+const assumed = "/"
 
 // A mark is a run's use of the marks in one index.
 type mark struct {
@@ -32,7 +36,7 @@ func (s *Survey) hiddenEntries() map[*repository][]string {
 	for _, repo := range s.repositories {
 		for i := 0; i < len(repo.entries) && len(s.scope.Hidden) > 0; i++ {
 			name := hostpath.Child(repo.top, repo.entries[i].name)
-			if grant, _ := s.scope.grantOf(name); slices.Contains(s.scope.Hidden, grant) && s.scope.writable(repo.dir+"/index") {
+			if s.scope.hides(name) && s.scope.writable(repo.dir+"/index") {
 				hidden[repo] = append(hidden[repo], repo.entries[i].name)
 			}
 		}
@@ -62,6 +66,9 @@ func (s *Survey) markHidden(staged *stage.Stage, say func(name, what string)) (m
 				index, err := rewriteIndex(dir, repo, func(e *gitdata.Entry) {
 					if _, hidden := slices.BinarySearch(names, string(e.Name)); hidden && !e.SkipWorktree && e.Stage == 0 {
 						e.SkipWorktree, m.names = true, append(m.names, string(e.Name))
+						if !e.AssumeUnchanged {
+							e.AssumeUnchanged, m.names = true, append(m.names, assumed+string(e.Name))
+						}
 					}
 				})
 				if err != nil || len(m.names) == 0 {
@@ -100,6 +107,11 @@ func (s *Survey) unmarkHidden(staged *stage.Stage, marks []mark, say func(name, 
 			index, err := rewriteIndex(dir, m.repo, func(e *gitdata.Entry) {
 				if _, listed := slices.BinarySearch(names, string(e.Name)); listed && e.SkipWorktree {
 					e.SkipWorktree, changed = false, true
+				}
+				if e.AssumeUnchanged {
+					if _, listed := slices.BinarySearch(names, assumed+string(e.Name)); listed {
+						e.AssumeUnchanged, changed = false, true
+					}
 				}
 			})
 			if err == nil && changed {

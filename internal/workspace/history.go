@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/spawnguard/spawnguard/internal/gitdata"
 )
 
@@ -51,6 +53,26 @@ func (h *history) versionAt(id, inner string) (_ *commit, version gitdata.Versio
 	}
 	version, err := h.objects.Lookup(c.tree, inner)
 	return c, version, err == nil
+}
+
+func (h *history) tracks(id, inner string) bool {
+	_, version, _ := h.versionAt(id, inner)
+	return version.Mode != 0
+}
+
+// everyFile reports whether visit holds for each file that a version has at or below
+// a path. A tree with no real directory counts as a file, which bounds a forged one.
+func (h *history) everyFile(name string, version gitdata.Version, visit func(name string, v gitdata.Version) bool) bool {
+	if real, _ := stampAt(unix.AT_FDCWD, name); version.Mode != gitdata.ModeTree || !real.isDir() {
+		return version.Mode == 0 || visit(name, version)
+	}
+	kind, tree, _ := h.store().Read(version.ID)
+	for base, v := range gitdata.TreeEntries(tree, h.repo.idSize) {
+		if strings.Contains(base, "/") || !gitdata.IsValidPath([]byte(base)) || !h.everyFile(name+"/"+base, v, visit) {
+			return false
+		}
+	}
+	return kind == "tree"
 }
 
 // versions returns what git may have stored for a content.

@@ -22,6 +22,7 @@ import (
 type indexEntry struct {
 	name string
 	gitdata.Version
+	skipped bool // marked skip-worktree
 }
 
 // checkout surveys a work tree: what its repository runs there, and from its
@@ -40,7 +41,9 @@ func (s *Survey) checkout(repo *repository, top string) {
 	}
 	want(s.configured(repo, top))
 	programs := slices.Clone(wanted)
-	want(s.scope.Hidden)
+	if want(s.scope.Hidden); len(wanted) > len(programs) {
+		s.files.look(repo.headLog()) // for hiddenDrift
+	}
 	entries := s.readIndex(repo, wanted)
 	if repo.top == top {
 		repo.entries, repo.programs = entries, programs
@@ -90,6 +93,7 @@ func (s *Survey) readIndex(repo *repository, wanted []string) (entries []indexEn
 			if e.Mode&0o170000 != unix.S_IFREG && e.Mode != gitdata.ModeLink || isWanted(e.Name, wanted) {
 				out = strconv.AppendUint(out, uint64(canonicalMode(e.Mode)), 8)
 				out = hex.AppendEncode(append(out, ' '), e.ID)
+				out = strconv.AppendBool(append(out, ' '), e.SkipWorktree)
 				out = append(append(append(out, ' '), e.Name...), 0)
 			}
 		}, func() { file.recent = true })
@@ -101,9 +105,9 @@ func (s *Survey) readIndex(repo *repository, wanted []string) (entries []indexEn
 	for answer != "" {
 		var line string
 		line, answer, _ = strings.Cut(answer, "\x00")
-		if fields := strings.SplitN(line, " ", 3); len(fields) == 3 {
+		if fields := strings.SplitN(line, " ", 4); len(fields) == 4 {
 			mode, _ := strconv.ParseUint(fields[0], 8, 32)
-			entries = append(entries, indexEntry{fields[2], gitdata.Version{Mode: uint32(mode), ID: fields[1]}})
+			entries = append(entries, indexEntry{fields[3], gitdata.Version{Mode: uint32(mode), ID: fields[1]}, fields[2] == "true"})
 		}
 	}
 	return entries
@@ -166,11 +170,13 @@ func (r *reader) scanIndex(fd int, repo *repository, found func(*gitdata.Entry),
 }
 
 // versionOf returns what the index has at a path of the work tree.
-func (r *repository) versionOf(name string) gitdata.Version {
+func (r *repository) versionOf(name string) gitdata.Version { return r.entry(name).Version }
+
+func (r *repository) entry(name string) indexEntry {
 	for _, e := range r.entries {
 		if e.name == name {
-			return e.Version
+			return e
 		}
 	}
-	return gitdata.Version{}
+	return indexEntry{}
 }

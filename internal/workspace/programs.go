@@ -173,6 +173,7 @@ func (s *Survey) holdsRoot(dir string) bool {
 // program protects a file that git runs, or a directory of them, and the way there.
 func (s *Survey) program(to route, mount bool) {
 	s.addLinks(to, program)
+	s.sought = append(append(s.sought, to.path), to.links...)
 	file := s.files.look(to.path)
 	if to.lost || !file.exists() || s.scope.lifted(to.path, to.path) {
 		return

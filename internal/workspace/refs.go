@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
@@ -61,4 +63,23 @@ func (s *Survey) tips(repo *repository) (ids []string) {
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)
+}
+
+// A move is a line of HEAD's log.
+type move struct{ from, to, message string }
+
+// movesSince returns what a repository's log, read at a place, has gained since the survey.
+func (s *Survey) movesSince(repo *repository, place string) (moves []move) {
+	old := s.files.records[repo.headLog()]
+	if now, _ := stampAt(unix.AT_FDCWD, place); old == nil || now.size <= old.size {
+		return nil
+	}
+	log, _, _ := readWhole(place)
+	for line := range strings.Lines(string(log[min(int(old.size), len(log)):])) {
+		head, message, _ := strings.Cut(line, "\t")
+		if ids := strings.Fields(head); len(ids) > 1 && strings.Trim(ids[0]+ids[1], "0123456789abcdef") == "" {
+			moves = append(moves, move{ids[0], ids[1], message})
+		}
+	}
+	return moves
 }

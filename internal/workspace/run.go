@@ -105,7 +105,13 @@ func (r *Run) Finish(quiet bool) []Finding {
 		r.recordTips()
 		r.carry(changes)
 		r.finishCheckouts()
+		r.finishRemovals()
 		r.mend()
+		for top, repo := range r.after.workTrees {
+			if old := r.before.workTrees[top]; repo != nil && old != nil && old.top == top {
+				r.hiddenDrift(old, repo.entries, old.headLog(), r.began, r.say)
+			}
+		}
 		r.findings = append(r.findings, r.committedPrograms()...)
 		for _, name := range r.appeared() {
 			r.say(name, "appeared during the run, and programs outside the sandbox may run what it holds; review it before they do")

@@ -46,6 +46,11 @@ func (s *Scope) writable(name string) bool {
 	return writable
 }
 
+func (s *Scope) hides(name string) bool {
+	grant, _ := s.grantOf(name)
+	return slices.Contains(s.Hidden, grant)
+}
+
 // rootOf returns the shared directory that a writable path is in.
 func (s *Scope) rootOf(name string) string {
 	root, _ := s.grantOf(name)

@@ -5,6 +5,9 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"path"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/gitdata"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
@@ -28,7 +31,20 @@ func (s *Survey) BeginStaged(staged *stage.Stage) (finish func() []Finding, err 
 	var findings []Finding
 	say := func(name, what string) { findings = append(findings, Finding{Path: name, What: what}) }
 	marks := s.markHidden(staged, say)
+	began, marked := time.Now().UnixNano(), map[*repository]stamp{}
+	for _, m := range marks {
+		marked[m.repo], _ = stampAt(unix.AT_FDCWD, staged.Place(m.repo.dir+"/index"))
+	}
 	return func() []Finding {
+		g := gate{before: s, after: s, accompanied: s.stores} // so no tip is put down to the user
+		defer g.close()
+		for repo, index := range marked {
+			if now, _ := stampAt(unix.AT_FDCWD, staged.Place(repo.dir+"/index")); now != index {
+				g.hiddenDrift(repo, stagedEntries(staged, repo), staged.Place(repo.headLog()), began, func(name, what string) {
+					say(name, "once the stage is applied, this "+what)
+				})
+			}
+		}
 		s.unmarkHidden(staged, marks, say)
 		s.save()
 		return findings
@@ -41,6 +57,13 @@ func readEntries(dir string, repo *repository, found func(*gitdata.Entry)) error
 		return err
 	}
 	return gitdata.ReadIndex(data, repo.idSize, sharedIndex(dir, repo), found)
+}
+
+func stagedEntries(staged *stage.Stage, repo *repository) (entries []indexEntry) {
+	_ = readEntries(staged.Place(repo.dir), repo, func(e *gitdata.Entry) {
+		entries = append(entries, indexEntry{string(e.Name), gitdata.Version{Mode: canonicalMode(e.Mode), ID: hex.EncodeToString(e.ID)}, e.SkipWorktree})
+	})
+	return entries
 }
 
 // meaning appends all of an entry but its name and its file's times.

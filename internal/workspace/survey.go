@@ -66,6 +66,7 @@ type Survey struct {
 	named      map[string]bool // protected by name; true if the search found it
 	items      map[string]item
 	guarded    map[string]*Guard
+	sought     []string // where git looks for programs, whether or not any is there
 
 	user         []gitdata.Setting // what git's system and global scopes run
 	repositories map[string]*repository

@@ -46,6 +46,10 @@ func TestOrdinaryWorkEndsAsItDoesUnconfined(t *testing.T) {
 		"rebase":             {"", "stopped"},
 		"gc":                 {branches, "git gc -q"},
 		"sparse checkout":    {"benign a/x; benign b/y; commit", "git sparse-checkout set a"},
+		"sparse settings":    {branches + "benign a/x; benign b/.mcp.json; commit", "git status >/dev/null; git sparse-checkout set a 2>/dev/null"},
+		"sparse index":       {branches + "benign a/x; commit", "git sparse-checkout set --sparse-index a 2>/dev/null"},
+		"skip a file":        {dotfiles, "git update-index --skip-worktree .mcp.json"},
+		"preferences":        {"", "git config maintenance.strategy incremental; git config blame.ignoreRevsFile .git-blame-ignore-revs"},
 		"LFS":                {installLFS, useLFS},
 		"LFS install":        {"", installLFS + useLFS},
 	} {
@@ -111,10 +115,41 @@ func TestEditsAndDeletionsAreHeld(t *testing.T) {
 }
 
 func TestUncommittedSettingsComeBackFromTheStash(t *testing.T) {
-	p := newProject(t, branches+"echo mine >.vscode/settings.json")
-	p.must(p.inside("git stash -q"))
-	p.must(p.inside("git stash pop -q"))
-	p.expect("cat .vscode/settings.json", "mine\n")
+	for _, confine := range []way{(*project).try, ways["run"], ways["stage"]} {
+		p := newProject(t, branches+"echo mine >.vscode/settings.json")
+		p.must(confine(p, "git stash -q"))
+		p.must(confine(p, "git stash pop -q"))
+		p.expect("cat .vscode/settings.json; git stash list", "mine\n")
+	}
+}
+
+func TestAHookCommittedOutsideIsTheUsers(t *testing.T) {
+	const before = "benign .husky/pre-commit; benign .husky/pre-push; git config core.hooksPath .husky; commit; echo : >>.husky/pre-push"
+	const edit = "echo : >>.husky/pre-commit; git commit -qm hook .husky/pre-commit"
+	for work, warns := range map[string]bool{"true": false, "evil .husky/pre-push; commit": true, "git rm -qf --cached .husky/pre-push; git commit -qm x": true} {
+		p := newProject(t, before)
+		run := p.start("pause;" + work)
+		p.outside(edit)
+		if said := run.finish(); strings.Contains(said, "not yours") != warns {
+			t.Errorf("%s: %q", work, said)
+		}
+	}
+}
+
+func TestBlameIsNotPointedOutOfTheProject(t *testing.T) {
+	p := newProject(t, "")
+	for _, name := range []string{"../revs", "'~/revs'", "$HOME/revs"} {
+		p.says(p.inside("git config blame.ignoreRevsFile "+name).Stderr, "blame.ignorerevsfile is held back")
+	}
+}
+
+func TestAStagedLocalCloneNeedsNoHardlinks(t *testing.T) {
+	control, p := newProject(t, ""), newProject(t, "")
+	control.outside("git clone -q . c")
+	p.must(ways["stage"](p, "git clone -q --no-hardlinks . c"))
+	if lines := differences(p.state(), control.state()); lines != nil {
+		t.Errorf("%q", lines)
+	}
 }
 
 func TestOldHeldStagesAreRemoved(t *testing.T) {
