@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"cmp"
 	"errors"
 	"os"
 	"path"
@@ -277,23 +276,5 @@ func (r *Review) bindRepositories(all []stage.Change) {
 	}
 	for _, names := range groups {
 		r.Bind(names)
-	}
-}
-
-// reconcileIndexes looks past the file times in an index, which "git status"
-// rewrites on either side.
-func (r *Review) reconcileIndexes() {
-	for _, change := range r.Changes() {
-		repo := r.before.repositories[hostpath.Parent(change.Path)]
-		if repo == nil || path.Base(change.Path) != "index" || change.Kind != stage.Changed {
-			continue
-		}
-		real, staged := indexDigest(repo.dir, repo), indexDigest(hostpath.Parent(change.Staged), repo)
-		switch began := cmp.Or(r.Remembered(change.Path), "unknown"); {
-		case staged != "" && (staged == real || staged == began):
-			r.Discard(change.Path)
-		case real == began && errors.Is(change.Obstacle, stage.ErrConflict):
-			r.Decide(change.Path, nil)
-		}
 	}
 }

@@ -79,6 +79,16 @@ func TestWritesToAReplacedFileAreHeld(t *testing.T) {
 }
 
 func TestAGitDirectoryIsAppliedWholeOrNotAtAll(t *testing.T) {
+	checkGitDirectoryIsWhole(t, "true", "true")
+}
+
+func TestSoIsOneInAStageWithoutDigests(t *testing.T) {
+	const asInVersion1 = `python3 -c 'import json; f = "../stage/stage.json"; s = json.load(open(f)); del s["digests"]; json.dump(s, open(f, "w"))'`
+	checkGitDirectoryIsWhole(t, "true", asInVersion1)
+	checkGitDirectoryIsWhole(t, "git pack-refs --all", asInVersion1)
+}
+
+func checkGitDirectoryIsWhole(t *testing.T, prepare, afterRun string) {
 	const commit = "echo two >file; git commit -qam two; touch loose"
 	for outside, applies := range map[string]bool{
 		"git read-tree HEAD":                    true,
@@ -86,9 +96,11 @@ func TestAGitDirectoryIsAppliedWholeOrNotAtAll(t *testing.T) {
 		"echo x >>other; git add other":         false,
 		"git commit -q --allow-empty -m own":    false,
 		"echo mine >file":                       false,
+		"git rm -q --cached other":              false,
 	} {
-		p := newProject(t, "echo x >other; commit")
+		p := newProject(t, "echo x >other; commit; "+prepare)
 		p.must(p.inside(commit, "--stage", "../stage"))
+		p.outside(afterRun)
 		p.outside(outside)
 		before := p.state()
 		result := p.spawnguard("apply", "../stage")
