@@ -8,6 +8,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/roots"
+	"github.com/spawnguard/spawnguard/internal/secret"
 )
 
 // grantCertificates passes on the authorities of a company that inspects its traffic.
@@ -23,7 +24,14 @@ func (g *granter) grantCertificates() {
 // shareCertificates reports whether the command can now read them.
 func (g *granter) shareCertificates(path string) bool {
 	return filepath.IsAbs(path) && (hostpath.IsSystem(hostpath.Real(path)) && hostpath.IsSystem(path) || hostpath.WithinAny(path, g.workspace) ||
-		g.outside(path) != "" && holdsOnlyCertificates(path) && g.share(path))
+		g.outside(path) != "" && !mayBePlanted(path) && holdsOnlyCertificates(path) && g.share(path))
+}
+
+// mayBePlanted reports a link that a command in another project could have pointed at
+// a file which has a token beside its certificate.
+func mayBePlanted(path string) bool {
+	real, repository := hostpath.Real(path), hostpath.Repository(filepath.Dir(path))
+	return real != filepath.Clean(path) && (secret.Root(real) != "" && secret.Root(path) == "" || repository != "" && !hostpath.Within(real, hostpath.Real(repository)))
 }
 
 // holdsOnlyCertificates keeps out a private key, which people store in the same

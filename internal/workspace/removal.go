@@ -68,7 +68,9 @@ func (r *Run) finishRemovals() {
 			continue
 		}
 		dropped, gitFile := r.isDropped(old, top), hostpath.Child(top, ".git")
-		if !r.after.files.look(top).isDir() || !dropped && r.after.files.look(gitFile).exists() {
+		// The user may have moved another tree to its place.
+		was, now := r.before.files.records[top], r.after.files.look(top)
+		if was == nil || !now.isDir() || !now.sameFile(was.stamp) || !dropped && r.after.files.look(gitFile).exists() {
 			continue
 		}
 		files := newReader(nil)

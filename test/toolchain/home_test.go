@@ -132,7 +132,7 @@ func TestLinksOnPath(t *testing.T) {
 func TestALinkedVirtualEnvironment(t *testing.T) {
 	p := newProject(t, "/usr/bin/python3")
 	const venv = ".local/share/pypoetry/venv"
-	p.outside("mkdir -p ~/bin ~/python/bin ~/python/lib; cp " + realTool(t, "/usr/bin/python3") + " ~/python/bin/python3; ~/python/bin/python3 -m venv --without-pip ~/" + venv +
+	p.outside("mkdir -p ~/bin ~/python/bin ~/python/lib; cp " + realTool(t, "/usr/bin/python3") + " ~/python/bin; cd ~/python; cp -r /usr/lib/$(ls bin) lib; bin/python3.* -m venv --without-pip ~/" + venv +
 		"; cd ~/" + venv + "/lib/*/site-packages; echo 'print(\"poetry 2\")' >dependency.py")
 	p.write("~/"+venv+"/bin/poetry", "#!"+p.home+"/"+venv+"/bin/python\nimport dependency\n")
 	p.write("~/dotfiles/bin/greet", "#!/bin/sh\n")
@@ -143,6 +143,27 @@ func TestALinkedVirtualEnvironment(t *testing.T) {
 	p.chooses("poetry", "2")
 	p.want(p.plain("sh", "-c", "greet && built && poetry"), "poetry 2")
 	p.keepsSecret(".local/share/pypoetry/auth.toml", "dotfiles/bin/deploy", "papers/diary")
+}
+
+func TestAnotherProjectCannotSteerWhatALinkShares(t *testing.T) {
+	for name, planted := range map[string]string{
+		"a repository":   "git init -q",
+		"posing as Go":   "touch VERSION; mkdir -p pkg/tool",
+		"a further link": "ln -sf ~/private/bin/run bin/tool",
+		"an interpreter": "touch pyvenv.cfg; ln -s ~/private/bin/run bin/python",
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t, "git")
+			p.write("~/other/bin/tool", "#!/bin/sh\n")
+			p.write("~/private/bin/run", "#!/bin/sh\n")
+			p.outside("mkdir -p ~/bin ~/other/lib ~/private/lib; ln -s ~/other/bin/tool ~/bin; cd ~/other; " + planted)
+			p.setPath("bin")
+			p.must(p.plain("sh", "-c", "tool"))
+			if p.keepsSecret("other/.env", "private/lib/db.yml"); name == "a repository" {
+				p.keepsSecret("other/lib/.env")
+			}
+		})
+	}
 }
 
 func TestCertificatesNamedInConfiguration(t *testing.T) {
@@ -168,6 +189,9 @@ func TestCertificatesNamedInConfiguration(t *testing.T) {
 		p.want(online(c.script), p.outside(c.script))
 		p.must(p.plain("sh", "-c", "test ! -e "+file))
 		p.write(file, certificate+"-----BEGIN PRIVATE KEY-----\n")
+		p.must(online("test ! -e " + file))
+		p.write("~/.kube/config", "token: secret\n"+certificate)
+		p.outside("ln -sf ~/.kube/config " + file)
 		p.must(online("test ! -e " + file))
 	}
 }

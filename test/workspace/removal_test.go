@@ -41,6 +41,14 @@ func TestAWorkTreeWithUnsavedWorkIsNamed(t *testing.T) {
 	p.expect("cat .wt/a/.mcp.json", "mine\n")
 }
 
+func TestATreeThatTheUserMovesIntoItsPlaceStays(t *testing.T) {
+	p := newProject(t, withWorktree+"git worktree add -q .wt/b")
+	run := p.start("pause")
+	p.outside("git worktree remove .wt/a; git worktree move .wt/b .wt/a")
+	run.finish()
+	p.expect("git -C .wt/a branch --show-current; git -C .wt/a status --porcelain", "b\n")
+}
+
 func TestWhatGuardsTheUserIsNotLeftOut(t *testing.T) {
 	const skip = "git update-index --skip-worktree $f; rm $f"
 	for _, c := range []struct{ file, before, work string }{

@@ -44,8 +44,8 @@ func (v *View) offerProgramDirectory(name string) {
 	v.offerResolved(dir, ReadOnly)
 	switch {
 	case skipPrefix:
-	case v.files.exists(prefix+"/VERSION") && v.files.exists(prefix+"/pkg/tool"):
-		v.offer(prefix) // a GOROOT
+	case v.isGoRoot(prefix):
+		v.offer(prefix)
 	default:
 		for _, sibling := range besideBin {
 			// ~/.local/share holds keyrings and browser profiles.
@@ -71,40 +71,62 @@ func (v *View) offerLinkTargets(name string) {
 		if entry.Type() != os.ModeSymlink {
 			continue
 		}
-		prefix := v.offerLinkedProgram(dir.path, entry.Name())
-		// A virtual environment links to its interpreter. In a project, a command may have chosen where.
-		if prefix != "" && v.files.exists(prefix+"/pyvenv.cfg") {
-			if repository := v.enclosingRepository(prefix); repository == "" || v.tooBroad(repository) {
-				v.offerLinkedProgram(prefix+"/bin", "python")
+		program, found := v.linkedProgram(dir.path, entry.Name())
+		if !found {
+			continue
+		}
+		if prefix := v.offerLinkedProgram(program); prefix != "" && v.files.exists(prefix+"/pyvenv.cfg") {
+			if python, found := v.linkedProgram(prefix+"/bin", "python"); found && v.isPython(python.path) {
+				v.offerLinkedProgram(python)
 			}
 		}
 	}
 }
 
-// offerLinkedProgram shares a program, and the prefix that it is installed in, which it returns.
-func (v *View) offerLinkedProgram(dir, name string) (prefix string) {
+func (v *View) linkedProgram(dir, name string) (resolved, bool) {
 	program, err := v.files.resolveIn(dir, name)
-	if err != nil || !program.isRegular() || program.mode&0o111 == 0 || v.steeredBy(program) != "" || secret.Is(program.path) {
-		return ""
-	}
+	return program, err == nil && program.isRegular() && program.mode&0o111 != 0 && v.steeredBy(program) == "" && !secret.Is(program.path)
+}
+
+// offerLinkedProgram shares a program, and the prefix that it is installed in, which it returns.
+func (v *View) offerLinkedProgram(program resolved) (prefix string) {
 	for _, ending := range installers {
 		if before, _, found := strings.Cut(program.path, ending+"/"); found {
 			v.offer(before + ending)
 		}
 	}
-	if bin := hostpath.Parent(program.path); bin != dir && path.Base(bin) == "bin" && v.isInstallation(hostpath.Parent(bin)) {
-		v.offerProgramDirectory(bin)
-		prefix = hostpath.Parent(bin)
+	if v.isInstalled(program) {
+		v.offerProgramDirectory(hostpath.Parent(program.path))
+		prefix = hostpath.Parent(hostpath.Parent(program.path))
 	}
 	v.offerResolved(program, ReadOnly)
 	return prefix
 }
 
-// isInstallation tells a prefix from a directory of personal scripts. It may lie in
-// another project, so none of its parts may lead out of it.
-func (v *View) isInstallation(prefix string) bool {
-	return !hostpath.IsSystem(prefix) && !v.tooBroad(prefix) && v.files.exists(prefix+"/lib") && !slices.ContainsFunc(besideBin, func(name string) bool {
+// isInstalled tells a program with a prefix of its own from a personal script. An
+// earlier command may have run anywhere on the way, so a link beyond the first directory may
+// not lead out of its own, and nothing may pose as Go to have all of it shared.
+func (v *View) isInstalled(program resolved) bool {
+	bin := hostpath.Parent(program.path)
+	prefix := hostpath.Parent(bin)
+	if path.Base(bin) != "bin" || hostpath.IsSystem(prefix) || v.tooBroad(prefix) || !v.files.exists(prefix+"/lib") || v.enclosingRepository(prefix) != "" ||
+		v.isGoRoot(prefix) && !slices.Contains([]string{"go", "gofmt"}, path.Base(program.path)) {
+		return false
+	}
+	leadsOut := func(l link) bool {
+		return !hostpath.Within(program.path, hostpath.Parent(l.path)) && hostpath.Parent(l.path) != hostpath.Parent(program.links[0].path)
+	}
+	return len(program.links) > 0 && !slices.ContainsFunc(program.links, leadsOut) && !slices.ContainsFunc(besideBin, func(name string) bool {
 		part, err := v.files.resolveIn(prefix, name)
 		return err == nil && !hostpath.Within(part.path, prefix)
 	})
+}
+
+func (v *View) isGoRoot(prefix string) bool {
+	return v.files.exists(prefix+"/VERSION") && v.files.exists(prefix+"/pkg/tool")
+}
+
+// isPython reports an interpreter that has its standard library beside it.
+func (v *View) isPython(program string) bool {
+	return v.files.exists(path.Join(program, "../../lib", path.Base(program), "os.py"))
 }
