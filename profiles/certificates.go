@@ -31,7 +31,8 @@ func (g *granter) shareCertificates(path string) bool {
 // a file which has a token beside its certificate.
 func mayBePlanted(path string) bool {
 	real, repository := hostpath.Real(path), hostpath.Repository(filepath.Dir(path))
-	return real != filepath.Clean(path) && (secret.Root(real) != "" && secret.Root(path) == "" || repository != "" && !hostpath.Within(real, hostpath.Real(repository)))
+	amongSecrets := secret.Root(filepath.Dir(real)) != secret.Root(filepath.Dir(path)) || secret.Is(real) && filepath.Ext(real) != ".pem"
+	return real != filepath.Clean(path) && (amongSecrets || repository != "" && !hostpath.Within(real, hostpath.Real(repository)))
 }
 
 // holdsOnlyCertificates keeps out a private key, which people store in the same

@@ -108,11 +108,9 @@ func sayOutcome(outcome wrap.Outcome) {
 	say("%s: %s", outcome.Name, outcome.State)
 	var out listing
 	for rest := outcome.Flags; len(rest) > 0; {
-		flag, value := rest[0], ""
-		if rest = rest[1:]; len(rest) > 0 && !strings.HasPrefix(rest[0], "--") {
+		flag, value, joined := strings.Cut(rest[0], "=")
+		if rest = rest[1:]; !joined && len(rest) > 0 && !strings.HasPrefix(rest[0], "--") {
 			value, rest = rest[0], rest[1:]
-		} else {
-			flag, value, _ = strings.Cut(flag, "=")
 		}
 		if flag == "--env" {
 			value, _, _ = strings.Cut(value, "=")
