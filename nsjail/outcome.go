@@ -30,12 +30,10 @@ func (c *call) supervise() {
 	if reported && c.endedBy() == nil && s.stage == nil {
 		// Only init itself is left, and the kernel is slow to dismantle its
 		// namespaces.
-		defer func() {
-			go func() {
-				s.init.Release()
-				c.lease.finish()
-			}()
-		}()
+		defer c.lease.soon(func() {
+			s.init.Release()
+			c.lease.finish()
+		})
 	} else {
 		s.init.Release()
 		defer c.lease.finish()

@@ -18,6 +18,7 @@ const (
 	trimAfter    = 10 * time.Second
 	forgetAfter  = 2 * time.Minute
 	retryWatchIn = time.Second
+	respite      = 500 * time.Microsecond
 )
 
 // A Pool builds sandboxes ahead, so that a call costs little more than an
@@ -180,6 +181,16 @@ func (l *lease) unchanged() bool {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
 	return l.shelf.watch == l.watch && l.watch.Fresh()
+}
+
+// soon calls work in the background. After a pooled call it first lets the caller
+// pass the result on, as that would else wait for a processor.
+func (l *lease) soon(work func()) {
+	if l == nil {
+		go work()
+	} else {
+		time.AfterFunc(respite, work)
+	}
 }
 
 // finish restocks the shelf. That waits until now so as not to slow the call.
