@@ -12,7 +12,9 @@ import (
 // CloseAll closes descriptors that hold no unwritten data.
 func CloseAll(fds ...int) {
 	for _, fd := range fds {
-		_ = unix.Close(fd)
+		if fd >= 0 {
+			_ = unix.Close(fd)
+		}
 	}
 }
 

@@ -24,6 +24,10 @@ func (t tree) openParent(m *plan.Mount, create bool) (dir int, base string, err 
 	if last := len(parts) - 1; last >= 0 && parts[last] != ".." {
 		base, parts = parts[last], parts[:last]
 	}
+	if create && !t.followsLinks {
+		dir, err = t.makeDirectory(path.Join("/", strings.Join(parts, "/")), cmp.Or(m.ParentMode, 0o755))
+		return dir, base, failed(plan.StepParents, err)
+	}
 	if !slices.Contains(parts, "..") {
 		if dir, err = t.open("/"+strings.Join(parts, "/"), unix.O_DIRECTORY); err == nil {
 			return dir, base, nil
@@ -37,6 +41,20 @@ func (t tree) openParent(m *plan.Mount, create bool) (dir int, base string, err 
 	}
 	dir, err = t.open(walk.at, unix.O_DIRECTORY)
 	return dir, base, failed(plan.StepParents, err)
+}
+
+// makeDirectory opens a directory that no link leads to, making what is missing.
+func (t tree) makeDirectory(name string, mode uint32) (int, error) {
+	fd, err := t.open(name, unix.O_DIRECTORY)
+	if !errors.Is(err, unix.ENOENT) || name == "/" {
+		return fd, err
+	}
+	parent, err := t.makeDirectory(path.Dir(name), mode)
+	if err != nil {
+		return -1, err
+	}
+	defer kernel.CloseAll(parent)
+	return t.ensure(parent, path.Base(name), unix.S_IFDIR|mode)
 }
 
 // A linkWalk follows links by their text. Where it stands is a path free of
