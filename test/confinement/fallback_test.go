@@ -103,8 +103,9 @@ func TestOnlyItsOwnProcessesAreScheduledWithoutNamespaces(t *testing.T) {
 
 func TestAProcessSetsOnlyItsOwnLimitsWithoutNamespaces(t *testing.T) {
 	newWorld(t)
-	for script, works := range map[string]bool{"ulimit -n 100": true, "prlimit --nofile=100 true": true, "prlimit --nofile=100 --pid $$; true": false} {
-		if got, control := withoutNamespaces(t, script), unconfined(t, script); (got.Status == 0) != works || control.Status != 0 {
+	self := must(os.Executable())
+	for script, works := range map[string]bool{"ulimit -n 100": true, self + " probe limit 0": true, self + " probe limit $$; true": false} {
+		if got, control := withoutNamespaces(t, script, "--ro", self), unconfined(t, script); (got.Status == 0) != works || control.Status != 0 {
 			t.Errorf("%s: %+v; unconfined, %+v", script, got, control)
 		}
 	}
