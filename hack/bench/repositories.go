@@ -31,18 +31,24 @@ func (b *bench) repositories() (results []result) {
 		commitAll(large, row.fill)
 		unix.Sync() // or writing it back would slow the launches
 		stages := 0
-		launchIn := func(dir string) func() {
-			return func() {
-				cmd := exec.Command(b.bin+"/spawnguard", "run")
-				if stages++; row.staged {
-					cmd.Args = append(cmd.Args, "--stage", fmt.Sprint(b.temp, "/stage", stages))
+		measure := func(what, target string, command ...string) {
+			launchIn := func(dir string) func() {
+				return func() {
+					cmd := exec.Command(b.bin+"/spawnguard", "run")
+					if stages++; row.staged {
+						cmd.Args = append(cmd.Args, "--stage", fmt.Sprint(b.temp, "/stage", stages))
+					}
+					cmd.Dir, cmd.Args = dir, append(cmd.Args, command...)
+					check(cmd.Run())
 				}
-				cmd.Dir, cmd.Args = dir, append(cmd.Args, trivial)
-				check(cmd.Run())
 			}
+			s := interleave(*rounds/5+1, settle, launchIn(large), launchIn(small))
+			results = append(results, result{what, "one file", s[0].median(), s[1].median(), "ms", target})
 		}
-		s := interleave(*rounds/5+1, settle, launchIn(large), launchIn(small))
-		results = append(results, result{row.what, "one file", s[0].median(), s[1].median(), "ms", row.target})
+		if measure(row.what, row.target, trivial); !row.staged {
+			measure("the same, making and deleting a file", "", "sh", "-c", "mkdir -p dir0; : >dir0/f; rm dir0/f")
+			measure("the same, changing a branch", "", "sh", "-c", "git branch -q b 2>/dev/null || git update-ref -d refs/heads/b")
+		}
 	}
 	return results
 }

@@ -9,11 +9,12 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/standby"
+	"github.com/spawnguard/spawnguard/internal/wire"
 )
 
 var discardJob standby.Job[string]
 
-func init() { discardJob = standby.Define("discard", discard) }
+func init() { discardJob = standby.Define("discard", wire.Text, discard) }
 
 // discard keeps at it while the sandbox, which is being killed, may still write.
 func discard(dir string) {

@@ -4,7 +4,6 @@
 package standby
 
 import (
-	"encoding/json"
 	"os"
 	"slices"
 	"syscall"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/standby/waiting"
+	"github.com/spawnguard/spawnguard/internal/wire"
 )
 
 // The standby's descriptors, after the three streams and the input.
@@ -23,17 +23,20 @@ const (
 	FileFD
 )
 
-// A Job is work that takes a T, which must survive being written as JSON.
-type Job[T any] struct{ name string }
+// A Job is work that takes a T.
+type Job[T any] struct {
+	name string
+	code func(*wire.Coder, *T)
+}
 
 // Define names a job. It is for a package's init function, which in that job's
 // standby never returns.
-func Define[T any](name string, do func(T)) Job[T] {
+func Define[T any](name string, code func(*wire.Coder, *T), do func(T)) Job[T] {
 	if os.Getenv(waiting.JobVariable) != name {
-		return Job[T]{name}
+		return Job[T]{name, code}
 	}
 	var argument T
-	if !kernel.StartedWithPrivilege() && json.Unmarshal(waiting.Input, &argument) == nil {
+	if !kernel.StartedWithPrivilege() && wire.Decode(waiting.Input, func(w *wire.Coder) { code(w, &argument) }) {
 		for awaited := []unix.PollFd{{Fd: awaitedFD, Events: unix.POLLIN}}; ; {
 			if _, err := unix.Poll(awaited, -1); err != unix.EINTR {
 				break
@@ -58,10 +61,7 @@ type Order[T any] struct {
 // Start starts a standby, and returns the function that dismisses it. A host that
 // cannot start one goes without: the job is then lost only if this process is.
 func (j Job[T]) Start(order Order[T]) (dismiss func()) {
-	argument, err := json.Marshal(order.Argument)
-	if err != nil {
-		panic(err)
-	}
+	argument := wire.Append(nil, func(w *wire.Coder) { j.code(w, &order.Argument) })
 	input, lifeline, err := os.Pipe()
 	if err != nil {
 		return func() {}

@@ -77,6 +77,9 @@ func Text(c *Coder, field *string) {
 	}
 }
 
+// Texts codes a list of strings.
+func Texts(c *Coder, field *[]string) { List(c, field, Text) }
+
 // List codes a slice.
 func List[T any](c *Coder, field *[]T, element func(*Coder, *T)) {
 	if n := length(c, len(*field)); c.decoding && n > 0 {

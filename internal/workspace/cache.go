@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -23,6 +22,8 @@ const (
 	cachedRecords, cachedBytes = 96, 128 << 10
 	maxCaches                  = 200
 	cacheLife                  = 30 * 24 * time.Hour
+	// A cache that is still true is written again only to save more than this.
+	maxRereading = time.Millisecond
 )
 
 // A cache is a survey as it is stored.
@@ -62,23 +63,24 @@ func (s *Scope) premises() string {
 // Take surveys a scope.
 func Take(scope *Scope) *Survey {
 	c := loadCache(scope.cacheFile())
-	files := &reader{now: time.Now().UnixNano()}
-	var s *Survey
-	if c.refresh(files) && c.premises == scope.premises() {
-		// A run that changes nothing has no use for the rest of the survey.
-		s = &Survey{Outcome: c.outcome, scope: scope, files: files}
-		for i := range c.records {
-			files.order = append(files.order, &c.records[i])
-		}
-		s.whole = sync.OnceValue(func() *Survey { return take(scope, c.reader(files.now, true), nil) })
-	} else {
-		for i := range c.records {
-			c.records[i].implied = false // this survey may not list its directory
-		}
-		s = take(scope, c.reader(files.now, false), nil)
-		s.unsaved = true
+	files := &reader{order: make([]*record, len(c.records)), now: time.Now().UnixNano()}
+	for i := range c.records {
+		files.order[i] = &c.records[i]
 	}
-	s.Known = len(c.records) > 0
+	check := files.recheck(false)
+	if !check.same || c.premises != scope.premises() {
+		s := take(scope, check.reader(), nil)
+		s.Known, s.unsaved = len(c.records) > 0, true
+		return s
+	}
+	check.updateRecords()
+	// A run that changes nothing has no use for the rest of the survey.
+	s := &Survey{Outcome: c.outcome, Known: true, scope: scope, files: files, unsaved: check.rereading > maxRereading}
+	s.whole = sync.OnceValue(func() *Survey {
+		whole := take(scope, c.frozen(files.now), nil)
+		whole.unsaved = s.unsaved
+		return whole
+	})
 	return s
 }
 
@@ -90,32 +92,9 @@ func loadCache(name string) *cache {
 	return new(cache)
 }
 
-// refresh forgets what was read of the files that have changed, and reports
-// whether none has.
-func (c *cache) refresh(files *reader) (unchanged bool) {
-	var changed atomic.Bool
-	check := func(implied bool) {
-		eachShared(len(c.records), func(i int) bool {
-			if old := &c.records[i]; old.implied == implied {
-				now := files.stat(old.name)
-				if !old.matches(now) || old.recent {
-					changed.Store(true)
-					*old = record{name: old.name}
-				}
-				old.stamp = now
-			}
-			return true
-		})
-	}
-	if check(false); changed.Load() {
-		check(true)
-	}
-	return len(c.records) > 0 && !changed.Load()
-}
-
-// reader returns one that starts with the cache's records.
-func (c *cache) reader(now int64, frozen bool) *reader {
-	r := &reader{records: make(map[string]*record, len(c.records)), order: make([]*record, 0, len(c.records)), now: now, frozen: frozen}
+// frozen returns a reader that knows the cache's records, and nothing else.
+func (c *cache) frozen(now int64) *reader {
+	r := &reader{records: make(map[string]*record, len(c.records)), order: make([]*record, 0, len(c.records)), now: now, frozen: true}
 	for i := range c.records {
 		r.records[c.records[i].name] = &c.records[i]
 	}
@@ -139,12 +118,13 @@ func (s *Survey) asCache() *cache {
 }
 
 // save keeps a survey, if that is worth it and it differs from the one kept.
-func (s *Survey) save() { s.saved.Do(s.writeCache) }
+func (s *Survey) save() {
+	if s.unsaved || s.files.fresh > 0 {
+		s.saved.Do(s.whole().writeCache)
+	}
+}
 
 func (s *Survey) writeCache() {
-	if !s.unsaved && s.files.fresh == 0 {
-		return
-	}
 	var size int64
 	for _, file := range s.files.order {
 		if file.how != "" && file.size > 4096 {

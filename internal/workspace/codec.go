@@ -2,13 +2,22 @@ package workspace
 
 import (
 	"bytes"
+	"maps"
+	"slices"
 
 	"github.com/spawnguard/spawnguard/internal/wire"
 )
 
 const cacheHeader = "spawnguard survey 1\n"
 
-func (c *cache) encode() []byte { return wire.Append([]byte(cacheHeader), c.code) }
+func (c *cache) encode() []byte {
+	// Growing by steps would cost several times the rest in page faults.
+	size := 16 << 10
+	for i := range c.records {
+		size += 64 + len(c.records[i].name) + len(c.records[i].value)
+	}
+	return wire.Append(append(make([]byte, 0, size), cacheHeader...), c.code)
+}
 
 // decodeCache takes over data. It gives an empty cache for a damaged one.
 func decodeCache(data []byte) *cache {
@@ -33,7 +42,7 @@ func (c *cache) code(w *wire.Coder) {
 		wire.Text(w, text)
 	}
 	for _, texts := range []*[]string{&o.Pins, &o.Redirects, &o.stores} {
-		wire.List(w, texts, wire.Text)
+		wire.Texts(w, texts)
 	}
 	wire.List(w, &o.Stubs, func(w *wire.Coder, s *Stub) {
 		wire.Text(w, &s.Path)
@@ -45,8 +54,24 @@ func (c *cache) code(w *wire.Coder) {
 		wire.Flag(w, &g.IsDir)
 		wire.Text(w, &g.Text)
 		wire.Number(w, &g.Mode)
-		wire.List(w, &g.Slots, wire.Text)
+		wire.Texts(w, &g.Slots)
 	})
+}
+
+func (s *Scope) code(w *wire.Coder) {
+	names := slices.Sorted(maps.Keys(s.Access))
+	for _, texts := range []*[]string{&names, &s.Roots, &s.GitDirs, &s.Files, &s.Named, &s.Hidden, &s.Kept} {
+		wire.Texts(w, texts)
+	}
+	access := make(map[string]bool, len(names))
+	for _, name := range names {
+		writable := s.Access[name]
+		wire.Flag(w, &writable)
+		access[name] = writable
+	}
+	s.Access = access
+	wire.Text(w, &s.Home)
+	wire.Number(w, &s.UID)
 }
 
 func (s *stamp) code(w *wire.Coder) {

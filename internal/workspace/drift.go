@@ -27,8 +27,11 @@ func (g *gate) hiddenDrift(old *repository, entries []indexEntry, log string, be
 				names = []string{hidden}
 			}
 			if len(names) > 0 {
-				quote := func(name string) string { return pathspec(relative(name, old.top)) }
-				say(names[0], what+": git -C "+printable.Word(old.top)+" "+command+" -- "+strings.Join(mapAll(names, quote), " "))
+				words := []string{"git -C", printable.Word(old.top), command, "--"}
+				for _, name := range names {
+					words = append(words, pathspec(relative(name, old.top)))
+				}
+				say(names[0], what+": "+strings.Join(words, " "))
 			}
 		}
 		was, now := g.entriesBelow(hidden, old.top, old.entries), g.entriesBelow(hidden, old.top, entries)

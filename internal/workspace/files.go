@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -96,34 +95,6 @@ func readDirectory(fd int, found func(name []byte, kind byte)) error {
 }
 
 var direntBuffers = sync.Pool{New: func() any { return new([16 << 10]byte) }}
-
-// eachShared calls do with each number below n until one fails, sharing a long
-// list with a second processor.
-func eachShared(n int, do func(i int) bool) bool {
-	const batch = 128
-	var next atomic.Int64
-	var failed atomic.Bool
-	work := func() {
-		for !failed.Load() {
-			start := int(next.Add(batch)) - batch
-			if start >= n {
-				return
-			}
-			for i := start; i < min(start+batch, n); i++ {
-				if !do(i) {
-					failed.Store(true)
-				}
-			}
-		}
-	}
-	var helper sync.WaitGroup
-	if n > 2*batch {
-		helper.Go(work)
-	}
-	work()
-	helper.Wait()
-	return !failed.Load()
-}
 
 // A content is a regular file or a symbolic link. The zero content is absent.
 type content struct {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/standby"
+	"github.com/spawnguard/spawnguard/internal/wire"
 )
 
 // A mount needs something to stand on, so a path that must stay absent is an
@@ -21,7 +22,7 @@ const PlaceholderMode = unix.S_IFDIR | unix.S_ISVTX | 0o700
 
 var vacateJob standby.Job[[]string]
 
-func init() { vacateJob = standby.Define("vacate", vacate) }
+func init() { vacateJob = standby.Define("vacate", wire.Texts, vacate) }
 
 // Reserve puts placeholders at absent paths, which are free of symbolic links,
 // for the sandbox whose first process is given. Release is for when that has no

@@ -6,9 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -19,53 +17,6 @@ import (
 
 // maxTextBytes bounds a file that is judged by its content.
 const maxTextBytes = 4 << 20
-
-// clockTick is the most by which a file's time lags the clock.
-const clockTick = int64(20 * time.Millisecond)
-
-// A stamp changes whenever its file does. The zero stamp is an absent file.
-type stamp struct {
-	mode, uid, links uint32
-	inode            uint64
-	size             int64
-	changed, born    int64
-}
-
-func (s stamp) exists() bool    { return s.mode != 0 }
-func (s stamp) isDir() bool     { return s.mode&unix.S_IFMT == unix.S_IFDIR }
-func (s stamp) isRegular() bool { return s.mode&unix.S_IFMT == unix.S_IFREG }
-func (s stamp) isLink() bool    { return s.mode&unix.S_IFMT == unix.S_IFLNK }
-
-// kind is the letter for a file in a listing.
-func (s stamp) kind() byte {
-	switch {
-	case s.isDir():
-		return 'd'
-	case s.isLink():
-		return 'l'
-	}
-	return '-'
-}
-
-// sameFile tells a file from one that replaced it, which may have its number.
-func (s stamp) sameFile(other stamp) bool {
-	return s.inode == other.inode && s.born == other.born && (s.born != 0 || s.isDir() || s.changed == other.changed)
-}
-
-func stampAt(dir int, name string) (stamp, error) {
-	var x unix.Statx_t
-	if strings.IndexByte(name, 0) >= 0 {
-		return stamp{}, unix.EINVAL
-	}
-	// unix.Statx would put each of thousands of names on the heap.
-	terminated := append(append(make([]byte, 0, 256), name...), 0)
-	if _, _, errno := syscall.Syscall6(unix.SYS_STATX, uintptr(dir), uintptr(unsafe.Pointer(&terminated[0])),
-		unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_BTIME, uintptr(unsafe.Pointer(&x)), 0); errno != 0 {
-		return stamp{}, errno
-	}
-	nanoseconds := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
-	return stamp{uint32(x.Mode), x.Uid, x.Nlink, x.Ino, int64(x.Size), nanoseconds(x.Ctime), nanoseconds(x.Btime)}, nil
-}
 
 // A record is a path's stamp, and what was worked out from its content.
 type record struct {
@@ -78,14 +29,6 @@ type record struct {
 	// implied marks an absent file that stays so while its directory's stamp holds.
 	implied bool
 	used    bool
-}
-
-// matches reports whether a file's stamp now leaves the record true.
-func (r *record) matches(now stamp) bool {
-	if r.isDir() && r.how == "" { // it was only passed through
-		return now.mode == r.mode && now.uid == r.uid && now.sameFile(r.stamp)
-	}
-	return now == r.stamp
 }
 
 // A reader reads each file once, and not at all if an earlier reader did and the
@@ -147,6 +90,9 @@ func (r *reader) stat(name string) stamp {
 	}
 	return s
 }
+
+// predates reports a file that may have been made since the reader was.
+func (r *reader) predates(file stamp) bool { return file.born > r.now-clockTick }
 
 // derive returns the answer to a question about a file, and whether there is one.
 func (r *reader) derive(file *record, how string, answer func(fd int) (string, error)) (string, bool) {
@@ -313,30 +259,6 @@ func (r *reader) resolve(dir, name string) (to route) {
 		}
 	}
 	return to
-}
-
-// unchanged reports whether every path would still read the same. The
-// directories are left out if the caller knows that they do.
-func (r *reader) unchanged(skipDirectories bool) bool {
-	return eachShared(len(r.order), func(i int) bool {
-		old := r.order[i]
-		if old.implied || skipDirectories && (old.isDir() || !old.exists()) {
-			return true
-		}
-		return old.matches(r.stat(old.name)) && (!old.recent || r.readsTheSame(old))
-	})
-}
-
-func (r *reader) readsTheSame(old *record) bool {
-	again := newReader(nil)
-	switch old.how {
-	case "text":
-		again.text(old.name)
-	case "names", "every":
-		again.list(old.name, old.how == "every")
-	}
-	now := again.look(old.name)
-	return now.how == old.how && now.value == old.value
 }
 
 // homeRelative expands a path as git does.

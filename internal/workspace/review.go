@@ -54,7 +54,7 @@ func Apply(dir string, choice Choice) ([]stage.Change, []Finding, error) {
 	isLeft := func(change stage.Change) bool { return change.Obstacle != nil }
 	run := newRun(r.before, false, -1)
 	run.accompanied = r.accompanied
-	run.look()
+	run.survey(newReader(r.before.files))
 	run.recordTips()
 	// What failed only while it was written leaves a tree that was not judged.
 	if !choice.Protected && slices.ContainsFunc(changes, isLeft) {

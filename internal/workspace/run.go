@@ -99,9 +99,11 @@ func (r *Run) say(name, what string) {
 func (r *Run) Finish(quiet bool) []Finding {
 	r.stopTimer()
 	changes := r.privateChanges()
-	if len(changes) > 0 || !r.before.files.unchanged(quiet) {
+	if check := r.before.files.recheck(quiet); len(changes) > 0 || !check.same {
 		r.before = r.before.whole()
-		r.look()
+		files := check.reader()
+		files.earlier = r.before.files
+		r.survey(files)
 		r.recordTips()
 		r.carry(changes)
 		r.finishCheckouts()
@@ -140,13 +142,14 @@ func (r *Run) end() {
 	latest.save()
 }
 
-// look surveys the workspace as it is now.
+// look surveys the workspace again, after a change of the run's own.
 func (r *Run) look() {
-	files := newReader(r.before.files)
-	if r.after != nil {
-		files = newReader(r.after.files)
-		files.fresh = r.after.files.fresh
-	}
+	files := newReader(r.after.files)
+	files.fresh = r.after.files.fresh
+	r.survey(files)
+}
+
+func (r *Run) survey(files *reader) {
 	files.unlock = r.unlock
 	r.after = take(r.before.scope, files, r.before)
 }

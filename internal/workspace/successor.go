@@ -3,32 +3,37 @@ package workspace
 import (
 	"fmt"
 	"os"
-	"strconv"
 	"time"
 
 	"github.com/spawnguard/spawnguard/internal/printable"
 	"github.com/spawnguard/spawnguard/internal/standby"
+	"github.com/spawnguard/spawnguard/internal/wire"
 )
 
 // A standby finishes the run of a launcher that is killed. Starting one takes as
 // long as a launch, so a command that ends sooner than this goes without.
 const standbyAfter = 10 * time.Millisecond
 
-// A handover is what a standby needs. Its paths are quoted, since JSON would
-// mangle those that are not UTF-8.
+// A handover is what a standby needs.
 type handover struct {
-	Scope       Scope
-	Records     []byte
-	Surveyed    int64
-	Began       int64
-	Mounted     bool
-	HasStore    bool
-	Accompanied []string
+	scope             Scope
+	cache             string
+	surveyed, began   int64
+	mounted, hasStore bool
+	accompanied       []string
+}
+
+func codeHandover(w *wire.Coder, h *handover) {
+	h.scope.code(w)
+	wire.Text(w, &h.cache)
+	wire.Number(w, &h.surveyed, &h.began)
+	wire.Flag(w, &h.mounted, &h.hasStore)
+	wire.Texts(w, &h.accompanied)
 }
 
 var finishJob standby.Job[handover]
 
-func init() { finishJob = standby.Define("finish", takeOver) }
+func init() { finishJob = standby.Define("finish", codeHandover, takeOver) }
 
 func (r *Run) standBy(init int) {
 	start := func() {
@@ -41,7 +46,7 @@ func (r *Run) standBy(init int) {
 			}
 		}
 		r.dismiss = finishJob.Start(standby.Order[handover]{After: init, File: max(r.store, 0), Argument: handover{
-			s.scope.mapped(strconv.Quote), s.asCache().encode(), s.files.now, r.began, r.mounted, r.store >= 0, mapAll(r.accompanied, strconv.Quote),
+			*s.scope, string(s.asCache().encode()), s.files.now, r.began, r.mounted, r.store >= 0, r.accompanied,
 		}})
 	}
 	if len(r.before.hiddenEntries()) > 0 { // their marks must not outlast even a short run
@@ -70,14 +75,12 @@ func (r *Run) stopTimer() {
 }
 
 func takeOver(h handover) {
-	unquote := func(quoted string) string { text, _ := strconv.Unquote(quoted); return text }
-	files := decodeCache(h.Records).reader(h.Surveyed, true)
-	scope, store := h.Scope.mapped(unquote), -1
-	if h.HasStore {
+	store := -1
+	if h.hasStore {
 		store = standby.FileFD
 	}
-	r := newRun(take(&scope, files, nil), h.Mounted, store)
-	r.began, r.accompanied = h.Began, mapAll(h.Accompanied, unquote)
+	r := newRun(take(&h.scope, decodeCache([]byte(h.cache)).frozen(h.surveyed), nil), h.mounted, store)
+	r.began, r.accompanied = h.began, h.accompanied
 	for repo := range r.before.hiddenEntries() {
 		r.marks = append(r.marks, mark{repo: repo, presence: attend(repo.dir, hidingPaths)})
 	}
@@ -87,21 +90,4 @@ func takeOver(h handover) {
 		}
 		fmt.Fprintln(os.Stderr, "spawnguard:", printable.Line(f.Path+": "+f.What))
 	}
-}
-
-func (s *Scope) mapped(convert func(string) string) Scope {
-	out := Scope{Access: map[string]bool{}, Home: convert(s.Home), UID: s.UID}
-	for name, writable := range s.Access {
-		out.Access[convert(name)] = writable
-	}
-	out.Roots, out.GitDirs, out.Files = mapAll(s.Roots, convert), mapAll(s.GitDirs, convert), mapAll(s.Files, convert)
-	out.Named, out.Hidden, out.Kept = mapAll(s.Named, convert), mapAll(s.Hidden, convert), mapAll(s.Kept, convert)
-	return out
-}
-
-func mapAll(texts []string, convert func(string) string) (out []string) {
-	for _, text := range texts {
-		out = append(out, convert(text))
-	}
-	return out
 }

@@ -221,7 +221,7 @@ func (s *Survey) entriesOf(dir string) map[string]bool {
 // isNew reports a directory that was put, during a run, where another had been.
 func (s *Survey) isNew(dir string, parent place) bool {
 	before := s.previous.files
-	return s.files.look(parent.dir).stamp != before.records[parent.dir].stamp && s.files.stat(dir).born > before.now-clockTick
+	return s.files.look(parent.dir).stamp != before.records[parent.dir].stamp && before.predates(s.files.stat(dir))
 }
 
 // guardNamed guards what is protected by name. A tracked path gets a private

@@ -221,9 +221,9 @@ func TestAChangeDuringAStagedRunIsAConflict(t *testing.T) {
 }
 
 func TestADryRunsStageGoesWithAKilledServer(t *testing.T) {
-	p := newProject(t, "mkdir ../tmp")
+	p := newProject(t, "mkdir -p ../tmp/caf\xe9") // not UTF-8
 	site := p.site()
-	site.Env = append(site.Env, "TMPDIR="+p.home+"/tmp")
+	site.Env = append(site.Env, "TMPDIR="+p.home+"/tmp/caf\xe9")
 	server := site.Server("--allow-write", "sh,sleep")
 	peer, err := mcptest.StartPeer(server)
 	mcptest.Must(t, err)
@@ -232,5 +232,5 @@ func TestADryRunsStageGoesWithAKilledServer(t *testing.T) {
 	peer.Begin("tools/call", mcptest.Object{"name": "execute_command", "arguments": mcptest.Object{"command": "sh", "args": []string{"-c", ">made; sleep 300"}, "dryRun": true}})
 	mcptest.Eventually(t, "the stage", func() bool { return p.outside("find ../tmp -name made || true") != "" })
 	mcptest.Must(t, server.Process.Kill())
-	mcptest.Eventually(t, "its removal", func() bool { return p.outside("ls ../tmp") == "" })
+	mcptest.Eventually(t, "its removal", func() bool { return p.outside("ls ../tmp/*") == "" })
 }

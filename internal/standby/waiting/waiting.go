@@ -19,11 +19,14 @@ func init() {
 		return
 	}
 	// The parent never closes its end, so the end of the input is its death.
-	for buffer := make([]byte, 16<<10); ; {
-		n, err := syscall.Read(InputFD, buffer)
+	for {
+		if len(Input) == cap(Input) { // append would take five times the memory, in small steps
+			Input = append(make([]byte, 0, 2*len(Input)+16<<10), Input...)
+		}
+		n, err := syscall.Read(InputFD, Input[len(Input):cap(Input)])
 		if n <= 0 && err != syscall.EINTR {
 			return
 		}
-		Input = append(Input, buffer[:max(n, 0)]...)
+		Input = Input[:len(Input)+max(n, 0)]
 	}
 }

@@ -28,14 +28,14 @@ func (p *Plan) code(c *wire.Coder) {
 	wire.Text(c, &p.Scratch)
 	wire.List(c, &p.Mounts, codeMount)
 	wire.List(c, &p.Grafts, codeMount)
-	wire.List(c, &p.GitRedirects, wire.Text)
+	wire.Texts(c, &p.GitRedirects)
 	wire.Text(c, &p.Store)
-	wire.List(c, &p.Listed, wire.Text)
+	wire.Texts(c, &p.Listed)
 	wire.List(c, &p.Landlock.Rules, codeRule)
-	wire.List(c, &p.Filters, wire.Text)
+	wire.Texts(c, &p.Filters)
 	wire.Text(c, &p.Referral.Filter)
-	wire.List(c, &p.Referral.Otherwise, wire.Text)
-	wire.List(c, &p.Referral.Places, wire.Text)
+	wire.Texts(c, &p.Referral.Otherwise)
+	wire.Texts(c, &p.Referral.Places)
 	handsOver := p.Handover != nil
 	if wire.Flag(c, &handsOver); handsOver {
 		if p.Handover == nil {
@@ -54,7 +54,7 @@ func (h *Handover) code(c *wire.Coder) {
 		wire.Text(c, field)
 	}
 	for _, field := range []*[]string{&h.LockFiles, &h.Dirs, &h.Args, &h.Env} {
-		wire.List(c, field, wire.Text)
+		wire.Texts(c, field)
 	}
 	for _, field := range []*[]int{&h.SpentFDs, &h.Attachments} {
 		wire.List(c, field, func(c *wire.Coder, fd *int) { wire.Number(c, fd) })
@@ -70,7 +70,7 @@ func codeMount(c *wire.Coder, m *Mount) {
 	wire.Text(c, &m.Source)
 	wire.Text(c, &m.Target)
 	wire.List(c, &m.Options, codeOption)
-	wire.List(c, &m.Pins, wire.Text)
+	wire.Texts(c, &m.Pins)
 }
 
 func codeOption(c *wire.Coder, o *Option) {

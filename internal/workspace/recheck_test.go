@@ -1,0 +1,115 @@
+package workspace
+
+import (
+	"maps"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// edits are commands on a tree from recheckScope. The search ends above deep/1/2/3.
+var edits = []struct {
+	script  string
+	matters bool
+}{
+	{"touch note src/5/note", false},
+	{"echo >src/6/new; mv src/6/new src/6/file", false},
+	{"rm -f src/8/file", false},
+	{"touch .git/index.lock; rm .git/index.lock", false},
+	{"mkdir src/9/tmp; rmdir src/9/tmp", false},
+	{"touch src/3/watch", true},
+	{"touch src/7/.envrc", true},
+	{"mkdir -p src/7/new", true},
+	{"mkdir src/2.new; rm -r src/2; mv src/2.new src/2", true},
+	{"rm -r deep/1/2/3; mkdir -p deep/1/2/3/.git; printf '[core]\\nfsmonitor=x\\n' >deep/1/2/3/.git/config", true},
+	{"ln -sfn /dev/null .git/logs/HEAD", true},
+	{"rm -r .git/logs; mkdir .git/logs", true},
+	{"echo x >>.git/hooks/pre-commit", true},
+	{"cp .git/config .git/new; mv .git/new .git/config", true},
+	{"ln -f .git/hooks/pre-commit src/1/alias", true},
+	{"chmod 711 src/4", true},
+	{"touch src/3/watch; chmod 0 src/3", true},
+	{"touch src/3/watch; chmod 0 src", true},
+}
+
+// recheckScope returns a scope with a cached survey, and a shell in its root.
+func recheckScope(t *testing.T) (*Scope, func(script string)) {
+	scope, _ := largeScope(t)
+	run := func(script string) {
+		cmd := exec.Command("sh", "-c", script)
+		cmd.Dir = scope.Roots[0]
+		_ = cmd.Run() // an earlier edit may have locked its directory
+	}
+	t.Cleanup(func() { run("chmod -R u+rwx .") })
+	run("mkdir -p .git/logs .git/hooks deep/1/2/3 $(seq -f wide/%g 300); touch .git/hooks/pre-commit")
+	waitOutTheTick()
+	Take(scope).save()
+	return scope, run
+}
+
+func waitOutTheTick() { time.Sleep(2 * time.Duration(clockTick)) }
+
+func TestOnlyWhatMattersCostsANewSurvey(t *testing.T) {
+	for _, edit := range edits {
+		t.Run(edit.script, func(t *testing.T) {
+			scope, run := recheckScope(t)
+			before := Take(scope)
+			if before.items != nil || before.whole().searched[scope.Roots[0]+"/deep/1/2/3"] {
+				t.Fatal("the cache was not used, or the search went too deep")
+			}
+			run(edit.script)
+			if same := before.files.recheck(false).same; same == edit.matters {
+				t.Errorf("the recheck found it the same: %v", same)
+			}
+		})
+	}
+}
+
+// Each shortcut is compared with a survey that reads every file anew.
+func TestARecheckMissesNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 12 {
+		scope, run := recheckScope(t)
+		var done []string
+		edit := func() {
+			for range random.IntN(3) {
+				done = append(done, edits[random.IntN(1+random.IntN(len(edits)))].script)
+				run(done[len(done)-1])
+			}
+			if random.IntN(2) == 0 {
+				waitOutTheTick()
+			}
+		}
+		for range 4 {
+			edit()
+			before := Take(scope)
+			if fresh := take(scope, newReader(nil), nil); !reflect.DeepEqual(before.Outcome, fresh.Outcome) || gist(before.whole()) != gist(fresh) {
+				t.Fatalf("after %q, a launch has\n%s\nwant\n%s", done, gist(before.whole()), gist(fresh))
+			}
+			edit()
+			check, after := before.files.recheck(false), before.whole()
+			if !check.same {
+				after = take(scope, check.reader(), before.whole())
+			}
+			if fresh := take(scope, newReader(nil), before.whole()); gist(after) != gist(fresh) {
+				t.Fatalf("after %q, a run ends with\n%s\nwant\n%s", done, gist(after), gist(fresh))
+			}
+			after.save()
+		}
+	}
+}
+
+// gist is what the gate would judge.
+func gist(s *Survey) string {
+	lines := slices.Concat(slices.Sorted(maps.Keys(s.named)), slices.Sorted(maps.Keys(s.repositories)))
+	for _, name := range slices.Sorted(maps.Keys(s.items)) {
+		c, _ := s.files.recall(name)
+		lines = append(lines, name+" "+os.FileMode(c.mode).String()+" "+c.text)
+	}
+	return strings.Join(lines, "\n")
+}
