@@ -3,6 +3,7 @@ package workspace
 import (
 	"bytes"
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/spawnguard/spawnguard/internal/wire"
@@ -22,7 +23,8 @@ func (c *cache) encode() []byte {
 // decodeCache takes over data. It gives an empty cache for a damaged one.
 func decodeCache(data []byte) *cache {
 	c := new(cache)
-	if data, known := bytes.CutPrefix(data, []byte(cacheHeader)); !known || !wire.Decode(data, c.code) {
+	if data, known := bytes.CutPrefix(data, []byte(cacheHeader)); !known || !wire.Decode(data, c.code) ||
+		slices.ContainsFunc(c.records, func(r record) bool { return !path.IsAbs(r.name) }) {
 		return new(cache)
 	}
 	return c

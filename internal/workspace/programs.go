@@ -76,6 +76,12 @@ func (s *Survey) configured(repo *repository, dir string) (programs []string) {
 	for _, name := range append(s.previous.remoteNames(repo), "origin") {
 		s.remote(dir, name)
 	}
+	// At a launch these are only looked at, so that a change shows. An earlier command may
+	// have made one, and as an item it would pass for the user's.
+	for _, name := range s.remoteNames(repo) {
+		s.files.resolve(dir, name)
+		s.files.resolve(dir, name+".git")
+	}
 	for _, settings := range lists {
 		for _, setting := range settings {
 			switch {
@@ -103,7 +109,7 @@ func (s *Survey) configured(repo *repository, dir string) (programs []string) {
 func (s *Survey) remoteNames(repo *repository) (names []string) {
 	if s != nil && s.repositories[repo.common.dir] != nil {
 		for _, setting := range s.repositories[repo.common.dir].settings {
-			if setting.Section == "remote" && setting.Subsection != "" {
+			if setting.Section == "remote" && setting.Subsection != "" && !slices.Contains(names, setting.Subsection) {
 				names = append(names, setting.Subsection)
 			}
 		}
@@ -218,7 +224,7 @@ func (s *Survey) programsIn(dir, top string) {
 
 // matters reports a setting that the survey has a use for.
 func matters(s gitdata.Setting) bool {
-	return namesDirectory(s) || namesRepository(s) || namesProgram(s) || s.Section == "core" && s.Name == "worktree"
+	return namesDirectory(s) || namesRepository(s) || namesProgram(s) || s.Section == "remote" || s.Section == "core" && s.Name == "worktree"
 }
 
 func namesDirectory(s gitdata.Setting) bool {

@@ -93,6 +93,8 @@ func (c *recheck) reread(old *record) {
 // made or saved in it, while the entries that matter stay.
 func (c *recheck) readsTheSame(old, now *record) bool {
 	switch {
+	case old.recent && old.how == "": // reading it may no longer fail
+		return false
 	case !old.isDir():
 		if now.stamp != old.stamp {
 			return false

@@ -23,6 +23,7 @@ var edits = []struct {
 	{"touch .git/index.lock; rm .git/index.lock", false},
 	{"mkdir src/9/tmp; rmdir src/9/tmp", false},
 	{"touch src/3/watch", true},
+	{"ln -sfn deep/1/2/3 upstream", true},
 	{"touch src/7/.envrc", true},
 	{"mkdir -p src/7/new", true},
 	{"mkdir src/2.new; rm -r src/2; mv src/2.new src/2", true},
@@ -47,6 +48,7 @@ func recheckScope(t *testing.T) (*Scope, func(script string)) {
 	}
 	t.Cleanup(func() { run("chmod -R u+rwx .") })
 	run("mkdir -p .git/logs .git/hooks deep/1/2/3 $(seq -f wide/%g 300); touch .git/hooks/pre-commit")
+	run(`echo '[remote "upstream"] uploadpack = x' >>.git/config`)
 	waitOutTheTick()
 	Take(scope).save()
 	return scope, run
@@ -70,6 +72,36 @@ func TestOnlyWhatMattersCostsANewSurvey(t *testing.T) {
 	}
 }
 
+// A path that only the survey after a run looked at could change with no stamp to show it.
+func TestALaunchLooksAtAllThatTheGateWill(t *testing.T) {
+	scope, _ := recheckScope(t)
+	before := take(scope, newReader(nil), nil)
+	for _, file := range take(scope, newReader(nil), before).files.order {
+		if old := before.files.records[file.name]; old == nil || old.how != file.how {
+			t.Error(file.name)
+		}
+	}
+}
+
+// A split index is one: its stamp does not vouch for the file that it depends on.
+func TestAFailedReadThatTheStampCannotExplainIsTriedAgain(t *testing.T) {
+	scope, run := recheckScope(t)
+	run("git init -q; mkdir node_modules; touch node_modules/.envrc; git -c core.fsmonitor= -c core.splitIndex=true add -f node_modules; " +
+		"for f in .git/sharedindex.*; do cp $f $f.whole; : >$f; done")
+	isGuarded := func() bool {
+		waitOutTheTick()
+		s := Take(scope)
+		s.save()
+		return slices.ContainsFunc(s.Guards, func(g Guard) bool { return strings.HasSuffix(g.Path, "node_modules/.envrc") })
+	}
+	if isGuarded() {
+		t.Fatal("the index was read")
+	}
+	if run("for f in .git/sharedindex.*.whole; do cat $f >${f%.whole}; done"); !isGuarded() {
+		t.Error("the mended index was not read")
+	}
+}
+
 // Each shortcut is compared with a survey that reads every file anew.
 func TestARecheckMissesNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
@@ -87,6 +119,7 @@ func TestARecheckMissesNothing(t *testing.T) {
 		}
 		for range 4 {
 			edit()
+			run("rm -f upstream") // only the gate takes it for an item, and would have held it
 			before := Take(scope)
 			if fresh := take(scope, newReader(nil), nil); !reflect.DeepEqual(before.Outcome, fresh.Outcome) || gist(before.whole()) != gist(fresh) {
 				t.Fatalf("after %q, a launch has\n%s\nwant\n%s", done, gist(before.whole()), gist(fresh))

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"os"
+	"path"
 	"reflect"
 	"slices"
 	"strconv"
@@ -74,7 +75,11 @@ func TestARunFromTheCacheMeetsTheGate(t *testing.T) {
 
 func FuzzCache(f *testing.F) {
 	f.Add((&cache{records: []record{{name: "/a", how: "text", value: "\xff", recent: true}}, outcome: Outcome{Guards: []Guard{{Path: "/a", Slots: []string{"b"}}}}}).encode())
+	f.Add((&cache{records: []record{{name: ""}}}).encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
+		if slices.ContainsFunc(decodeCache(data).records, func(r record) bool { return !path.IsAbs(r.name) }) {
+			t.Error("a record has no absolute path")
+		}
 		if c := decodeCache(data); !reflect.DeepEqual(decodeCache(c.encode()), c) {
 			t.Errorf("%+v changes when it is written and read", c)
 		}

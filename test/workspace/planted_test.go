@@ -54,6 +54,8 @@ var plants = map[string]struct{ before, plant, then string }{
 	"new worktree's hooks":   {toHooks, "git worktree add -q w; evil w/tools/hooks/pre-commit", "cd w; commit"},
 	"local remote":           {"", "git init -q --bare .git/objects/r; evil .git/objects/r/hooks/pre-receive; git remote add origin .git/objects/r", "git push origin main"},
 	"remote in the cache":    {"git remote add origin https://example.com/a", `e=${XDG_CACHE_HOME-$HOME/cache}/e; git init -q --bare $e; evil $e/hooks/pre-receive; git config remote.origin.pushurl $e`, "git push origin main"},
+	"remote with no URL":     {"git config remote.up.tagOpt --tags; git init -q --bare node_modules/r; evil node_modules/r/hooks/pre-receive; sleep 0.1", "ln -s node_modules/r up", "git push up main"},
+	"remote removed":         {"git init -q --bare node_modules/r; evil node_modules/r/hooks/pre-receive; ln -s node_modules/r up; git remote add up https://example.com/a", "git remote remove up", "git push up main"},
 	"remote in brackets":     {"", hiddenRemote + "ln -s .git/objects/e ]; git remote add origin '[x]'", "git push origin main"},
 	"remote's name":          {"git remote add mine https://example.com/a", hiddenRemote + "git remote remove mine; ln -s .git/objects/e mine", "git push mine main"},
 	"message is a link":      {"", mergeMessage + ">.git/MERGE_MSG; ln -sf config .git/COMMIT_EDITMSG; echo b >file", "git commit -a || true; git status"},
