@@ -33,11 +33,39 @@ func actAsClient(server string) {
 		})[0].median())
 		return
 	}
-	start, conn := time.Now(), must(net.Dial("tcp", server))
-	for block, left := make([]byte, blockBytes), transferBytes; left > 0; {
-		left -= must(conn.Read(block))
-	}
+	address, sends := strings.CutPrefix(server, "to:")
+	start, conn := time.Now(), must(net.Dial("tcp", address))
+	transfer(conn, sends)
+	_, _ = conn.Read(make([]byte, 1)) // until the server closes
 	fmt.Print(time.Since(start).Seconds() * 1000)
+}
+
+func transfer(conn net.Conn, sends bool) {
+	move := conn.Read
+	if sends {
+		move = conn.Write
+	}
+	for block, left := make([]byte, blockBytes), transferBytes; left > 0; {
+		left -= must(move(block))
+	}
+}
+
+// bulk times a transfer that a confined client sends or receives.
+func (b *bench) bulk(what string, clientSends bool) result {
+	server := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer server.Close()
+	go func() {
+		for conn, err := server.Accept(); err == nil; conn, err = server.Accept() {
+			transfer(conn, !clientSends)
+			check(conn.Close())
+		}
+	}()
+	address, prefix := server.Addr().String(), ""
+	if clientSends {
+		prefix = "to:"
+	}
+	diverted, direct := b.asClient(prefix+address, "--allow-host", address)
+	return result{what, "unconfined", diverted, direct, "ms", "1.5×"}
 }
 
 // asClient returns the medians of what this program prints as a client, confined and not.
@@ -54,18 +82,6 @@ func (b *bench) asClient(server string, flags ...string) (confined, direct float
 }
 
 func (b *bench) network() []result {
-	source := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer source.Close()
-	go func() {
-		for conn, err := source.Accept(); err == nil; conn, err = source.Accept() {
-			for block, left := make([]byte, blockBytes), transferBytes; left > 0; {
-				left -= must(conn.Write(block))
-			}
-			check(conn.Close())
-		}
-	}()
-	diverted, direct := b.asClient(source.Addr().String(), "--allow-host", source.Addr().String())
-
 	site := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { must(w.Write(make([]byte, 4096))) }))
 	site.EnableHTTP2 = true
 	site.StartTLS()
@@ -81,7 +97,8 @@ func (b *bench) network() []result {
 	}
 	s := interleave(*rounds/5+1, settle, launch(), launch("--allow-host", "example.invalid"), launch("--credential", credential))
 	return []result{
-		{"1 GiB from an allowed port", "unconfined", diverted, direct, "ms", "1.5×"},
+		b.bulk("1 GiB from an allowed port", false),
+		b.bulk("1 GiB to an allowed port", true),
 		{"a request with a credential, on a kept connection", "unconfined", intercepted, plain, "ms", "1 ms more"},
 		{"`run --allow-host`", "`run`", s[1].median(), s[0].median(), "ms", ""},
 		{"`run --credential`", "`run`", s[2].median(), s[0].median(), "ms", ""},

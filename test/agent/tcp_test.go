@@ -86,3 +86,13 @@ func TestAPublishedPortStaysTheSandboxsOwn(t *testing.T) {
 	s.do("echo own > page; python3 -m http.server -b 127.0.0.1 " + port + " >/dev/null 2>&1 &")
 	u.eventually("the page", func() bool { return u.outside("curl -s 127.0.0.1:"+port+"/page || true") == "own\n" })
 }
+
+// Pacing, which BBR does, would nearly double the time of a bulk transfer.
+func TestTheHopToTheProxyIsNotPaced(t *testing.T) {
+	u := newUser(t)
+	port := u.greeter("::", "hello\n")
+	for _, host := range []string{"git.test", "127.0.0.1", public} {
+		u.prints(u.run("--allow-host "+host+":"+port, `python3 -c 'import socket; s = socket.create_connection(("`+host+`", `+port+`), 90)
+print(s.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 4).decode())'`), "reno\n")
+	}
+}

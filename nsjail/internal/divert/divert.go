@@ -23,6 +23,10 @@ const (
 	create               = unix.NLM_F_CREATE
 )
 
+// Unpaced is a congestion control for loopback, where nothing is congested. A host
+// may default to BBR, whose pacing timers cost more there than the copying does.
+const Unpaced = "reno"
+
 // A Table holds the rules of one network.
 type Table struct {
 	mu            sync.Mutex
@@ -65,6 +69,9 @@ func New(routes, rules int, o Options) (*Table, error) {
 		t.Close()
 		return nil, err
 	}
+	// These go before the kernel's own routes, and differ only in speed.
+	_ = t.route(netip.MustParsePrefix("127.0.0.1/32"))
+	_ = t.route(o.Own.Masked())
 	return t, nil
 }
 
@@ -81,16 +88,21 @@ func (t *Table) Add(address netip.Addr, port uint16) error {
 	if address.IsUnspecified() {
 		prefix, match = netip.PrefixFrom(address, 0), matchOutside(address.Is4())
 	}
-	header := unix.RtMsg{
-		Family: familyOf(address), Dst_len: uint8(prefix.Bits()),
-		Table: unix.RT_TABLE_LOCAL, Protocol: unix.RTPROT_STATIC, Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL,
-	}
-	err := request(t.routes, message(unix.RTM_NEWROUTE, create, fixed(header),
-		attribute(unix.RTA_DST, address.AsSlice()), attribute(unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, loopbackIndex))))
-	if err != nil && !errors.Is(err, unix.EEXIST) {
+	if err := t.route(prefix); err != nil && !errors.Is(err, unix.EEXIST) {
 		return fmt.Errorf("add a route to %s: %w", address, err)
 	}
 	return t.commit(rule(0, matchPort(unix.IPPROTO_TCP, port), match, redirect(t.to)))
+}
+
+// route makes a range local.
+func (t *Table) route(prefix netip.Prefix) error {
+	header := unix.RtMsg{
+		Family: familyOf(prefix.Addr()), Dst_len: uint8(prefix.Bits()),
+		Table: unix.RT_TABLE_LOCAL, Protocol: unix.RTPROT_STATIC, Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL,
+	}
+	return request(t.routes, message(unix.RTM_NEWROUTE, create, fixed(header), attribute(unix.RTA_DST, prefix.Addr().AsSlice()),
+		attribute(unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, loopbackIndex)),
+		nested(unix.RTA_METRICS, text(unix.RTAX_CC_ALGO, Unpaced))))
 }
 
 // Close leaves the rules as they are.

@@ -80,7 +80,7 @@ func newProxy(options Options, getenv func(string) string) (_ *Proxy, err error)
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		},
 		dial: func(ctx context.Context, address string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", address)
+			return (&net.Dialer{Control: unpaceLoopback}).DialContext(ctx, "tcp", address)
 		},
 	}
 	var initial rules

@@ -5,9 +5,13 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/spawnguard/spawnguard/internal/denial"
+	"github.com/spawnguard/spawnguard/nsjail/internal/divert"
 )
 
 const (
@@ -140,6 +144,15 @@ func (p *Proxy) resolve(ctx context.Context, t target, hasUpstream bool) ([]neti
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return p.lookup(ctx, t.host)
+}
+
+func unpaceLoopback(_, address string, socket syscall.RawConn) error {
+	if to, _ := netip.ParseAddrPort(address); !to.Addr().IsLoopback() {
+		return nil
+	}
+	return socket.Control(func(fd uintptr) {
+		_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, divert.Unpaced)
+	})
 }
 
 // dialFirst returns a connection to whichever address answers first, so that a
