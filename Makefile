@@ -72,9 +72,10 @@ bench: build
 	go run ./hack/buildbench -spawnguard .cache/installed/bin/spawnguard
 	go run ./hack/scanbench
 
+# The guest adds cgroups, and has no Redis for the team's replicas.
 soak: deps build
 	SPAWNGUARD_SOAK=full $(WITH_PROGRAMS) go test -count=1 -v -timeout 1h ./test/soak
-	$(MAKE) test-guest GUEST_TESTS=./test/soak TESTFLAGS=-v
+	$(MAKE) test-guest GUEST_TESTS=./test/soak TESTFLAGS='-v -skip TestATeam'
 
 dist: build
 	@hack/deps.sh dist
