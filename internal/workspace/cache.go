@@ -68,8 +68,8 @@ func Take(scope *Scope) *Survey {
 		files.order[i] = &c.records[i]
 	}
 	check := files.recheck(false)
-	if !check.same || c.premises != scope.premises() {
-		s := take(scope, check.reader(), nil)
+	if !check.same || c.premises == "" || c.premises != scope.premises() {
+		s := take(scope, check.reader(files), nil)
 		s.Known, s.unsaved = len(c.records) > 0, true
 		return s
 	}

@@ -109,12 +109,12 @@ func (s *Survey) configured(repo *repository, dir string) (programs []string) {
 func (s *Survey) remoteNames(repo *repository) (names []string) {
 	if s != nil && s.repositories[repo.common.dir] != nil {
 		for _, setting := range s.repositories[repo.common.dir].settings {
-			if setting.Section == "remote" && setting.Subsection != "" && !slices.Contains(names, setting.Subsection) {
+			if setting.Section == "remote" && setting.Subsection != "" {
 				names = append(names, setting.Subsection)
 			}
 		}
 	}
-	return names
+	return slices.Compact(names)
 }
 
 // remote surveys a repository on this machine, whose hooks a push would run.

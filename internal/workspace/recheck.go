@@ -127,9 +127,9 @@ func (c *recheck) updateRecords() {
 }
 
 // reader returns one that need not look again at what has just been checked.
-func (c *recheck) reader() *reader {
-	r := newReader(c.old)
-	r.earlier, r.now, r.fresh = nil, c.again.now, c.again.fresh
+func (c *recheck) reader(earlier *reader) *reader {
+	r := newReader(earlier)
+	r.now, r.fresh = c.again.now, c.again.fresh
 	copies := make([]record, len(c.fates))
 	for i, file := range c.old.order {
 		if c.fates[i] == moved {

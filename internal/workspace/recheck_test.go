@@ -127,7 +127,7 @@ func TestARecheckMissesNothing(t *testing.T) {
 			edit()
 			check, after := before.files.recheck(false), before.whole()
 			if !check.same {
-				after = take(scope, check.reader(), before.whole())
+				after = take(scope, check.reader(after.files), before.whole())
 			}
 			if fresh := take(scope, newReader(nil), before.whole()); gist(after) != gist(fresh) {
 				t.Fatalf("after %q, a run ends with\n%s\nwant\n%s", done, gist(after), gist(fresh))

@@ -101,9 +101,7 @@ func (r *Run) Finish(quiet bool) []Finding {
 	changes := r.privateChanges()
 	if check := r.before.files.recheck(quiet); len(changes) > 0 || !check.same {
 		r.before = r.before.whole()
-		files := check.reader()
-		files.earlier = r.before.files
-		r.survey(files)
+		r.survey(check.reader(r.before.files))
 		r.recordTips()
 		r.carry(changes)
 		r.finishCheckouts()

@@ -69,7 +69,7 @@ func New(routes, rules int, o Options) (*Table, error) {
 		t.Close()
 		return nil, err
 	}
-	// These go before the kernel's own routes, and differ only in speed.
+	// These go before the kernel's own routes, which serve too, but may be paced.
 	_ = t.route(netip.MustParsePrefix("127.0.0.1/32"))
 	_ = t.route(o.Own.Masked())
 	return t, nil
