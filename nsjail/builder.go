@@ -18,10 +18,13 @@ import (
 	"github.com/spawnguard/spawnguard/seccomp"
 )
 
+var errOutdated = errors.New("the workspace has changed since the last launch")
+
 // A builder makes one attempt at a sandbox.
 type builder struct {
 	*layout
 	ahead        bool
+	presumes     bool  // it may plan by the last launch's survey, and end in errOutdated
 	noNamespaces error // why this attempt does without
 
 	sandbox  sandbox
@@ -81,7 +84,14 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 	for _, file := range b.streamFiles {
 		b.plan.Landlock.Rules = append(b.plan.Landlock.Rules, plan.Rule{File: b.attach(file.fd), Access: file.access})
 	}
-	if s.endpoints, err = s.init.Prepare(&b.plan, b.attached); err != nil {
+	if err := s.init.SendPlan(&b.plan, b.attached); err != nil {
+		return nil, err
+	}
+	// Init is mounting meanwhile. If that fails, an outdated plan may be why.
+	if !s.view.Confirm() {
+		return nil, errOutdated
+	}
+	if s.endpoints, err = s.init.AwaitReady(); err != nil {
 		return nil, s.blameMemory(err)
 	}
 	if last := len(s.endpoints) - 1; b.plan.Store != "" {
@@ -217,7 +227,11 @@ func (b *builder) planNamespaces(v *view.View) (err error) {
 		return err
 	}
 	if v == nil || v.DisownsEtc() && !b.disownEtc() {
-		if v, err = view.Resolve(&b.view, b.disownEtc); err != nil {
+		resolve := view.Resolve
+		if b.presumes && b.stage == "" {
+			resolve = view.Presume
+		}
+		if v, err = resolve(&b.view, b.disownEtc); err != nil {
 			return err
 		}
 	}

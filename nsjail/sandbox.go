@@ -48,7 +48,10 @@ var namespacesWorked atomic.Bool
 // buildSandbox builds in namespaces, or without if the host forbids them. A pool
 // passes the view that it has resolved already.
 func buildSandbox(l *layout, known *view.View, ahead bool) (*sandbox, error) {
-	s, err := (&builder{layout: l, ahead: ahead}).build(known)
+	s, err := (&builder{layout: l, ahead: ahead, presumes: true}).build(known)
+	if errors.Is(err, errOutdated) {
+		s, err = (&builder{layout: l, ahead: ahead}).build(known)
+	}
 	var refusal *launch.NamespaceError
 	if !errors.As(err, &refusal) {
 		if err == nil {

@@ -61,14 +61,53 @@ func (s *Scope) premises() string {
 }
 
 // Take surveys a scope.
-func Take(scope *Scope) *Survey {
+func Take(scope *Scope) *Survey { return loadCache(scope.cacheFile()).survey(scope) }
+
+// Presume is Take, but gives the last launch's outcome unchecked if there is one, so
+// that a sandbox can be built during the check. [Survey.Confirm] must follow.
+func Presume(scope *Scope) *Survey {
 	c := loadCache(scope.cacheFile())
+	if !c.hasOutcomeFor(scope) {
+		return c.survey(scope)
+	}
+	return &Survey{Outcome: c.outcome, Known: true, scope: scope, unchecked: c}
+}
+
+// Confirm returns the survey that holds now, and whether the mounts of the presumed
+// one serve it.
+func (s *Survey) Confirm() (current *Survey, serves bool) {
+	c := s.unchecked
+	if c == nil {
+		return s, true
+	}
+	current = c.survey(s.scope)
+	if !current.equals(&s.Outcome) || c.hasReplacedGuard(current) {
+		current.save() // for the sandbox that is built instead
+		return current, false
+	}
+	return current, true
+}
+
+// hasReplacedGuard reports a file that may have been replaced after it was mounted on,
+// which drops the mount. The gate would believe that it had stood.
+func (c *cache) hasReplacedGuard(current *Survey) bool {
+	return slices.ContainsFunc(c.records, func(old record) bool {
+		return current.guarded[old.name] != nil && !current.files.look(old.name).sameFile(old.stamp)
+	})
+}
+
+func (c *cache) hasOutcomeFor(scope *Scope) bool {
+	return c.premises != "" && c.premises == scope.premises()
+}
+
+// survey checks the records, and reads again only what has changed.
+func (c *cache) survey(scope *Scope) *Survey {
 	files := &reader{order: make([]*record, len(c.records)), now: time.Now().UnixNano()}
 	for i := range c.records {
 		files.order[i] = &c.records[i]
 	}
 	check := files.recheck(false)
-	if !check.same || c.premises == "" || c.premises != scope.premises() {
+	if !check.same || !c.hasOutcomeFor(scope) {
 		s := take(scope, check.reader(files), nil)
 		s.Known, s.unsaved = len(c.records) > 0, true
 		return s
@@ -138,9 +177,12 @@ func (s *Survey) writeCache() {
 	if _, err := os.Lstat(name); err != nil {
 		sweep(hostpath.Parent(name), cacheLife, maxCaches)
 	}
+	// A batch of neighbours is checked from a deeper directory, by shorter paths.
+	c := s.asCache()
+	slices.SortFunc(c.records, func(a, b record) int { return strings.Compare(a.name, b.name) })
 	// Not renameio, which would wait for the disk.
 	if file, err := os.CreateTemp(hostpath.Parent(name), "new-"); err == nil {
-		_, err = file.Write(s.asCache().encode())
+		_, err = file.Write(c.encode())
 		if file.Close() != nil || err != nil || os.Rename(file.Name(), name) != nil {
 			_ = os.Remove(file.Name())
 		}

@@ -39,8 +39,16 @@ func (c *cache) code(w *wire.Coder) {
 		wire.Text(w, &r.how)
 		wire.Text(w, &r.value)
 	})
-	o := &c.outcome
-	for _, text := range []*string{&c.premises, &o.Unsearched, &o.Aliased, &o.Unmounted} {
+	wire.Text(w, &c.premises)
+	c.outcome.code(w)
+}
+
+func (o *Outcome) equals(other *Outcome) bool {
+	return bytes.Equal(wire.Append(nil, o.code), wire.Append(nil, other.code))
+}
+
+func (o *Outcome) code(w *wire.Coder) {
+	for _, text := range []*string{&o.Unsearched, &o.Aliased, &o.Unmounted} {
 		wire.Text(w, text)
 	}
 	for _, texts := range []*[]string{&o.Pins, &o.Redirects, &o.stores} {

@@ -72,6 +72,33 @@ func TestOnlyWhatMattersCostsANewSurvey(t *testing.T) {
 	}
 }
 
+func TestAPresumedSurveyServesOnlyIfItsMountsDo(t *testing.T) {
+	for script, serves := range map[string]bool{
+		"true":                           true,
+		"touch src/5/note":               true,
+		"mkdir src/7/new":                true,
+		"echo x >>.git/hooks/pre-commit": true,
+		"touch src/7/.envrc":             false,
+		"rm -r .git/hooks":               false,
+		"echo '# note' >>.git/config":    false,
+		"cp .git/config .git/new; mv .git/new .git/config":                    false,
+		"cp -a .git/hooks .git/new; rm -r .git/hooks; mv .git/new .git/hooks": false,
+	} {
+		t.Run(script, func(t *testing.T) {
+			scope, run := recheckScope(t)
+			presumed := Presume(scope)
+			run(script)
+			current, served := presumed.Confirm()
+			if current == presumed || served != serves {
+				t.Errorf("presumed %v, serves %v", current != presumed, served)
+			}
+			if fresh := take(scope, newReader(nil), nil); !current.equals(&fresh.Outcome) || gist(current.whole()) != gist(fresh) {
+				t.Errorf("got\n%s\nwant\n%s", gist(current.whole()), gist(fresh))
+			}
+		})
+	}
+}
+
 // A path that only the survey after a run looked at could change with no stamp to show it.
 func TestALaunchLooksAtAllThatTheGateWill(t *testing.T) {
 	scope, _ := recheckScope(t)

@@ -54,6 +54,8 @@ type Survey struct {
 	// whole returns the survey with all that follows filled in. One that came from
 	// the cache has only the scope, and the order of the files.
 	whole func() *Survey
+	// unchecked is the cache behind one that was presumed, which has only its outcome.
+	unchecked *cache
 
 	scope *Scope
 	files *reader

@@ -47,9 +47,22 @@ func (i *Init) Pid() int { return i.process.Pid }
 
 // Prepare has init carry out a plan, and returns what plan.Ready brings.
 func (i *Init) Prepare(p *plan.Plan, attached []int) ([]int, error) {
-	if err := plan.Send(i.control, p, attached...); err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) {
-		return nil, fmt.Errorf("send the sandbox its plan: %w", err)
+	if err := i.SendPlan(p, attached); err != nil {
+		return nil, err
 	}
+	return i.AwaitReady()
+}
+
+// SendPlan is the first half of Prepare, for a caller with work to do meanwhile.
+func (i *Init) SendPlan(p *plan.Plan, attached []int) error {
+	if err := plan.Send(i.control, p, attached...); err != nil && !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) {
+		return fmt.Errorf("send the sandbox its plan: %w", err)
+	}
+	return nil
+}
+
+// AwaitReady is the second half.
+func (i *Init) AwaitReady() ([]int, error) {
 	answer, endpoints, err := i.receive()
 	switch {
 	case errors.Is(err, io.EOF):

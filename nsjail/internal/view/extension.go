@@ -70,7 +70,7 @@ func (v *View) Extend(request *Request, name string, access Access, landlocked b
 	if access == Writable {
 		scope.Roots, scope.GitDirs = append(scope.Roots, earlier.Roots...), append(scope.GitDirs, earlier.GitDirs...)
 	}
-	part.survey(request, scope)
+	part.guard(request, workspace.Take(scope))
 	if part.At(file.path).Access != access {
 		return nil, errors.New("it is hidden or protected")
 	}

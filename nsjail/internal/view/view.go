@@ -84,7 +84,7 @@ type Grant struct {
 	copied int
 }
 
-// A View is a resolved Request. It does not change once made.
+// A View is a resolved Request. It does not change once confirmed.
 type View struct {
 	// Dir and Home are the command's working and home directories.
 	Dir, Home string
@@ -109,6 +109,26 @@ type View struct {
 // Resolve works out the view. If the caller is root, disownEtc is asked whether
 // /etc can be mounted so that root owns nothing in it.
 func Resolve(request *Request, disownEtc func() bool) (*View, error) {
+	return resolve(request, disownEtc, workspace.Take)
+}
+
+// Presume is Resolve that takes a large workspace to be as the last launch found it.
+// No command may start before [View.Confirm] has agreed.
+func Presume(request *Request, disownEtc func() bool) (*View, error) {
+	return resolve(request, disownEtc, workspace.Presume)
+}
+
+// Confirm reports whether the view's mounts suit the workspace as it is. It changes
+// only a view that was presumed.
+func (v *View) Confirm() bool {
+	current, serves := v.Survey.Confirm()
+	if current != v.Survey && serves {
+		v.Survey = current
+	}
+	return serves
+}
+
+func resolve(request *Request, disownEtc func() bool, take func(*workspace.Scope) *workspace.Survey) (*View, error) {
 	v := &View{files: newResolver(request.Cwd), grants: map[string]*Grant{}, links: map[string]string{}}
 	named, err := v.addNamed(request)
 	if err != nil {
@@ -140,7 +160,10 @@ func Resolve(request *Request, disownEtc func() bool) (*View, error) {
 	// From here on, steps only tighten.
 	v.hideSecrets(disownEtc)
 	v.protect(request.Protected)
-	v.survey(request, v.scope(request))
+	if len(v.Vacant) > 0 {
+		take = workspace.Take // before the placeholders are there
+	}
+	v.guard(request, take(v.scope(request)))
 	if request.AllowExec != nil {
 		if err := v.limitExec(request); err != nil {
 			return nil, err

@@ -39,10 +39,10 @@ func (v *View) scope(request *Request) *workspace.Scope {
 	return scope
 }
 
-// survey guards what programs outside would run of the writable paths.
-func (v *View) survey(request *Request, scope *workspace.Scope) {
+// guard covers what programs outside would run of the writable paths.
+func (v *View) guard(request *Request, survey *workspace.Survey) {
 	grants := v.sorted()
-	v.Survey = workspace.Take(scope)
+	v.Survey = survey
 	v.pinned = append(v.pinned, v.Survey.Pins...)
 	hasStore := v.At("/dev").Access == Kernel
 	for i, guard := range v.Survey.Guards {
