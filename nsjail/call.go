@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/environ"
 	"github.com/spawnguard/spawnguard/internal/kernel"
 	"github.com/spawnguard/spawnguard/internal/workspace"
 	"github.com/spawnguard/spawnguard/nsjail/internal/launch"
@@ -68,7 +69,7 @@ func startCall(cmd *Cmd) (_ *call, err error) {
 	if len(c.args) == 0 {
 		c.args = []string{cmd.Path}
 	}
-	searchPath, set := lookupEnv(c.env, "PATH")
+	searchPath, set := environ.Lookup(c.env, "PATH")
 	if !set {
 		searchPath = defaultPath
 	}
@@ -172,7 +173,7 @@ func (c *call) exec() error {
 	command := &launch.Command{
 		Path:        c.program,
 		Args:        c.args,
-		Env:         lastOfEach(slices.Concat(c.env, moved, c.network.env(c.env))),
+		Env:         environ.Compact(slices.Concat(c.env, moved, c.network.env(c.env))),
 		Dir:         dir,
 		Files:       slices.Clone(c.streams.files),
 		Descriptors: c.limits.Descriptors,

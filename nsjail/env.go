@@ -2,7 +2,6 @@ package nsjail
 
 import (
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spawnguard/spawnguard/internal/hostpath"
@@ -45,29 +44,6 @@ func callerPath() string {
 		return path
 	}
 	return defaultPath
-}
-
-func lookupEnv(env []string, name string) (string, bool) {
-	for _, entry := range slices.Backward(env) {
-		if key, value, _ := strings.Cut(entry, "="); key == name {
-			return value, true
-		}
-	}
-	return "", false
-}
-
-// lastOfEach keeps the last entry for each name, where programs take the first.
-func lastOfEach(env []string) []string {
-	kept := make([]string, 0, len(env))
-	seen := make(map[string]bool, len(env))
-	for _, entry := range slices.Backward(env) {
-		if name, _, _ := strings.Cut(entry, "="); !seen[name] {
-			seen[name] = true
-			kept = append(kept, entry)
-		}
-	}
-	slices.Reverse(kept)
-	return kept
 }
 
 func callerHome() string {

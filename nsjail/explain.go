@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/denial"
+	"github.com/spawnguard/spawnguard/internal/environ"
 	"github.com/spawnguard/spawnguard/nsjail/internal/denials"
 	"github.com/spawnguard/spawnguard/nsjail/internal/plan"
 )
@@ -66,7 +67,7 @@ func (c *call) refusedHosts(advise denial.Adviser) (refused []Denial) {
 
 func (c *call) facts(output string) denials.Facts {
 	abi, _ := landlockABI()
-	searchPath, _ := lookupEnv(c.env, "PATH")
+	searchPath := environ.Get(c.env, "PATH")
 	facts := denials.Facts{
 		Output:        output,
 		Env:           c.env,

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spawnguard/spawnguard/internal/denial"
+	"github.com/spawnguard/spawnguard/internal/environ"
 	"github.com/spawnguard/spawnguard/nsjail/internal/view"
 	"github.com/spawnguard/spawnguard/seccomp"
 )
@@ -117,7 +118,7 @@ func (s *sandbox) places(env []string) (dir string, moved []string) {
 			dir = "/"
 		}
 	}
-	given, set := lookupEnv(env, "HOME")
+	given, set := environ.Lookup(env, "HOME")
 	if (home == view.StandInHome || s.scratch != "" && homeIsPrivate) && set && (given == callerHome() || given == os.Getenv("HOME")) {
 		moved = append(moved, "HOME="+home)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/environ"
 	"github.com/spawnguard/spawnguard/internal/homes"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
@@ -34,10 +35,8 @@ func (g *Grant) addHome(spec *nsjail.Spec, project string) error {
 	if g.site != nil && g.site.policy.people.user != "" {
 		home.Name += "-" + hostpath.Digest(g.site.policy.people.user) // each user of a shared server has their own
 	}
-	for _, entry := range spec.Env {
-		if file, found := strings.CutPrefix(entry, "GIT_CONFIG_SYSTEM="); found {
-			home.GitConfig = "[include]\n\tpath = " + toolconfig.QuoteGit(file) + "\n"
-		}
+	if file, set := environ.Lookup(spec.Env, "GIT_CONFIG_SYSTEM"); set {
+		home.GitConfig = "[include]\n\tpath = " + toolconfig.QuoteGit(file) + "\n"
 	}
 	if g.HomePerProject {
 		home = home.For(cmp.Or(project, strings.Join(slices.Concat(g.Writable, g.ReadOnly), " "), "/"))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/environ"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/secret"
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
@@ -154,7 +155,7 @@ func (g *granter) grantCorepack() {
 			return
 		}
 	}
-	if _, inherited := g.lookup("COREPACK_HOME"); inherited {
+	if _, inherited := environ.Lookup(g.spec.Env, "COREPACK_HOME"); inherited {
 		g.redirect("COREPACK_HOME", g.inCache("node/corepack"))
 	}
 }

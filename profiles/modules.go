@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/spawnguard/spawnguard/internal/environ"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
 	"github.com/spawnguard/spawnguard/nsjail"
@@ -60,7 +61,7 @@ func (g *granter) grantGo(settings toolconfig.GoSettings) {
 // or "latest" would mean the latest that the host has seen.
 func (g *granter) serveGoModules(host string, settings toolconfig.GoSettings) {
 	local := (&url.URL{Scheme: "file", Path: filepath.Join(host, "cache/download")}).String()
-	proxy, _ := g.lookup("GOPROXY")
+	proxy := environ.Get(g.spec.Env, "GOPROXY")
 	if proxy == "" {
 		proxy = settings.Proxy()
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spawnguard/spawnguard/internal/environ"
 	"github.com/spawnguard/spawnguard/nsjail"
 )
 
@@ -19,10 +20,7 @@ func specOf(t testing.TB, policy *Policy, name string) nsjail.Spec {
 	return spec
 }
 
-func envOf(spec nsjail.Spec, name string) string {
-	value, _ := (&granter{spec: &spec}).lookup(name)
-	return value
-}
+func envOf(spec nsjail.Spec, name string) string { return environ.Get(spec.Env, name) }
 
 func TestSpecMountsRootsByEffectAndAddsGrants(t *testing.T) {
 	home := newHome(t)

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/environ"
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/spawnguard/spawnguard/internal/toolconfig"
 	"github.com/spawnguard/spawnguard/nsjail"
@@ -185,7 +184,7 @@ func (g *granter) grantToolchain(t toolchain) {
 	}
 	for _, cache := range t.caches {
 		// Without a cache, the tools' defaults lie in the empty home.
-		if _, inherited := g.lookup(cache.name); g.cache != "" || inherited || g.spec.NamedOnly {
+		if _, inherited := environ.Lookup(g.spec.Env, cache.name); g.cache != "" || inherited || g.spec.NamedOnly {
 			g.redirect(cache.name, g.inCache(cache.subdirectory))
 		}
 	}
@@ -233,18 +232,9 @@ func (g *granter) online() bool {
 	return g.asks || g.spec.HostNetwork || len(g.spec.AllowHosts)+len(g.spec.Credentials) > 0
 }
 
-func (g *granter) lookup(name string) (value string, set bool) {
-	for _, entry := range slices.Backward(g.spec.Env) {
-		if len(entry) > len(name) && entry[len(name)] == '=' && strings.HasPrefix(entry, name) {
-			return entry[len(name)+1:], true
-		}
-	}
-	return "", false
-}
-
 // setDefault sets a variable that the Spec has not set.
 func (g *granter) setDefault(name, value string) {
-	if _, set := g.lookup(name); !set && value != "" {
+	if _, set := environ.Lookup(g.spec.Env, name); !set && value != "" {
 		g.spec.Env = append(g.spec.Env, name+"="+value)
 	}
 }
@@ -252,7 +242,7 @@ func (g *granter) setDefault(name, value string) {
 // redirect also replaces a value inherited from the host, which names a place
 // that the command cannot write, unless the operator has made it writable.
 func (g *granter) redirect(name, value string) {
-	if current, set := g.lookup(name); !set || (current == os.Getenv(name) && !hostpath.WithinAny(current, g.workspace)) {
+	if current, set := environ.Lookup(g.spec.Env, name); !set || (current == os.Getenv(name) && !hostpath.WithinAny(current, g.workspace)) {
 		g.spec.Env = append(g.spec.Env, name+"="+value)
 	}
 }

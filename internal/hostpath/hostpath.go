@@ -59,7 +59,7 @@ func IsCommonGround(dir string) bool {
 func Home() string {
 	home := os.Getenv("HOME")
 	if !filepath.IsAbs(home) {
-		home = accountHome()
+		home, _ = AccountHome()
 	}
 	if !filepath.IsAbs(home) {
 		return ""
@@ -67,15 +67,16 @@ func Home() string {
 	return filepath.Clean(home)
 }
 
-// accountHome reads /etc/passwd itself, since os/user would bring in cgo.
-var accountHome = sync.OnceValue(func() string {
+// AccountHome returns the user's home in /etc/passwd, and whether that lists them.
+// It reads the file itself, since os/user would bring in cgo.
+var AccountHome = sync.OnceValues(func() (home string, listed bool) {
 	accounts, _ := os.ReadFile("/etc/passwd")
 	for line := range strings.Lines(string(accounts)) {
 		if fields := strings.Split(line, ":"); len(fields) > 5 && fields[2] == strconv.Itoa(os.Geteuid()) {
-			return fields[5]
+			return fields[5], true
 		}
 	}
-	return ""
+	return "", false
 })
 
 // HoldsHome reports whether the real path dir is /, the home directory or one

@@ -9,8 +9,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"github.com/tailscale/hujson"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
 const (
@@ -86,22 +87,6 @@ func String(value *hujson.Value) (text string, ok bool) {
 		return literal.String(), true
 	}
 	return "", false
-}
-
-// Strings returns the texts of a value that is a list of strings. The result is
-// then not nil.
-func Strings(value *hujson.Value) (texts []string, ok bool) {
-	array, ok := value.Value.(*hujson.Array)
-	if !ok {
-		return nil, false
-	}
-	texts = make([]string, len(array.Elements))
-	for i := range array.Elements {
-		if texts[i], ok = String(&array.Elements[i]); !ok {
-			return nil, false
-		}
-	}
-	return texts, true
 }
 
 func firstNonText(text []byte) int {

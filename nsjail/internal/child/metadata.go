@@ -6,14 +6,15 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/spawnguard/spawnguard/internal/kernel"
 	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/kernel"
 )
 
 // changeMetadata makes a referred call itself, on a descriptor that it has checked.
 // Letting the call go on would let the command swap the path meanwhile.
 func (s *sandbox) changeMetadata(r *referral) error {
-	a := r.args
+	a := r.Args
 	here := uint64(1<<32 + unix.AT_FDCWD)
 	chmod := func(mode uint64) func(int) error {
 		return func(fd int) error {
@@ -26,7 +27,7 @@ func (s *sandbox) changeMetadata(r *referral) error {
 	chown := func(uid, gid uint64) func(int) error {
 		return func(fd int) error { return unix.Fchownat(fd, "", int(int32(uid)), int(int32(gid)), unix.AT_EMPTY_PATH) }
 	}
-	switch r.call {
+	switch r.Call {
 	case sysChmod:
 		return s.onOwnFile(r, here, a[0], 0, chmod(a[1]))
 	case unix.SYS_FCHMOD:
@@ -69,7 +70,7 @@ func (s *sandbox) onOwnFile(r *referral, dir, nameAddress, flags uint64, act fun
 }
 
 func (r *referral) inProc(name string) string {
-	return "/proc/" + strconv.Itoa(int(r.thread)) + "/" + name
+	return "/proc/" + strconv.Itoa(int(r.Thread)) + "/" + name
 }
 
 // open finds a file as the caller would. With no name, it is dir itself.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"runtime"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -16,22 +15,7 @@ import (
 // Without namespaces, a filter cannot tell the sandbox's own processes and files
 // from the host's. So it refers those calls to init, which can.
 
-// A referral is struct seccomp_notif.
-type referral struct {
-	id        uint64
-	thread, _ uint32
-	call, _   uint32
-	_         uint64
-	args      [6]uint64
-}
-
-// An answer is struct seccomp_notif_resp.
-type answer struct {
-	id    uint64
-	_     int64
-	errno int32
-	flags uint32
-}
+type referral struct{ kernel.Notification }
 
 // awaitReferrals starts answering, and returns the socket by which the command's
 // process is to send the listener.
@@ -69,34 +53,22 @@ func (s *sandbox) answerReferrals(listener int) {
 	events := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}
 	for humble := false; events[0].Revents&^unix.POLLIN == 0; {
 		var r referral
-		if _, err := unix.Poll(events, -1); err != nil || events[0].Revents != unix.POLLIN || ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, &r) != nil {
+		if _, err := unix.Poll(events, -1); err != nil || events[0].Revents != unix.POLLIN || !r.Receive(listener) {
 			continue
 		}
 		if !humble && s.becomeLikeCommand() != nil {
 			return
 		}
 		humble = true
-		reply := answer{id: r.id}
-		var err error
 		if target, isScheduling := r.scheduled(); !isScheduling {
-			err = s.changeMetadata(&r)
+			errno, _ := errors.AsType[unix.Errno](s.changeMetadata(&r))
+			r.Return(listener, 0, errno)
 		} else if isDescendant(target) {
-			reply.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE // safe, as the target is not in memory
+			r.Continue(listener) // safe, as the target is not in memory
 		} else {
-			err = unix.EPERM
+			r.Return(listener, 0, unix.EPERM)
 		}
-		if errno, failed := errors.AsType[unix.Errno](err); failed {
-			reply.errno = -int32(errno)
-		}
-		_ = ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, &reply) // the caller may have been killed
 	}
-}
-
-func ioctl[T any](fd int, request uintptr, argument *T) error {
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(unsafe.Pointer(argument))); errno != 0 {
-		return errno
-	}
-	return nil
 }
 
 // becomeLikeCommand leaves this goroutine, for good, with the command's rights to files.
@@ -115,14 +87,14 @@ func (s *sandbox) becomeLikeCommand() error {
 // names a group or a user.
 func (r *referral) scheduled() (thread int32, isScheduling bool) {
 	const ioprioWhoProcess = 1
-	first, second := int32(r.args[0]), int32(r.args[1])
+	first, second := int32(r.Args[0]), int32(r.Args[1])
 	switch {
-	case slices.Contains([]uint32{unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETATTR}, r.call):
+	case slices.Contains([]uint32{unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_SETATTR}, r.Call):
 		return first, true
-	case r.call == unix.SYS_SETPRIORITY && first == unix.PRIO_PROCESS, r.call == unix.SYS_IOPRIO_SET && first == ioprioWhoProcess:
+	case r.Call == unix.SYS_SETPRIORITY && first == unix.PRIO_PROCESS, r.Call == unix.SYS_IOPRIO_SET && first == ioprioWhoProcess:
 		return second, true
 	}
-	return 0, r.call == unix.SYS_SETPRIORITY || r.call == unix.SYS_IOPRIO_SET
+	return 0, r.Call == unix.SYS_SETPRIORITY || r.Call == unix.SYS_IOPRIO_SET
 }
 
 // isDescendant reports a thread of the sandbox, whose orphans init adopts.

@@ -21,6 +21,7 @@ import (
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"golang.org/x/sys/unix"
 
+	"github.com/spawnguard/spawnguard/internal/environ"
 	"github.com/spawnguard/spawnguard/internal/roots"
 )
 
@@ -103,7 +104,7 @@ func (a *authority) addFiles(files map[string]string, env []string) error {
 	}
 	bundles := append(slices.Clone(sources), bundlePath) // the system's, for programs that read no variable
 	for _, variable := range roots.FileVariables {
-		if name := valueIn(env, variable); name != "" && !slices.Contains(sources, name) {
+		if name := environ.Get(env, variable); name != "" && !slices.Contains(sources, name) {
 			sources = append(sources, name)
 		}
 	}
@@ -155,5 +156,5 @@ func trustVariables(current []string) (env []string) {
 		env = append(env, name+"="+bundlePath)
 	}
 	const java = " -Djavax.net.ssl.trustStore=" + javaStorePath + " -Djavax.net.ssl.trustStoreType=JKS -Djavax.net.ssl.trustStorePassword=" + javaPassword
-	return append(env, "JAVA_TOOL_OPTIONS="+strings.TrimSpace(valueIn(current, "JAVA_TOOL_OPTIONS")+java))
+	return append(env, "JAVA_TOOL_OPTIONS="+strings.TrimSpace(environ.Get(current, "JAVA_TOOL_OPTIONS")+java))
 }

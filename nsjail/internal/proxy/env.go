@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/spawnguard/spawnguard/internal/environ"
 )
 
 const nodePreloadPath = "/run/spawnguard/node-proxy.cjs"
@@ -40,18 +42,9 @@ func (p *Proxy) Env(current []string) []string {
 	} {
 		env = append(env, variable[0]+"="+variable[1], strings.ToUpper(variable[0])+"="+variable[1])
 	}
-	env = append(env, "NODE_USE_ENV_PROXY=1", "NODE_OPTIONS="+strings.TrimSpace("--require="+nodePreloadPath+" "+valueIn(current, "NODE_OPTIONS")))
+	env = append(env, "NODE_USE_ENV_PROXY=1", "NODE_OPTIONS="+strings.TrimSpace("--require="+nodePreloadPath+" "+environ.Get(current, "NODE_OPTIONS")))
 	if p.vault != nil {
 		env = slices.Concat(env, trustVariables(current), p.vault.variables())
 	}
 	return env
-}
-
-func valueIn(env []string, name string) (last string) {
-	for _, entry := range env {
-		if value, found := strings.CutPrefix(entry, name+"="); found {
-			last = value
-		}
-	}
-	return last
 }

@@ -5,6 +5,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/kernel"
 )
 
 // LandlockABI returns the level that the kernel reports, or 0.
@@ -39,19 +41,15 @@ func LowerLandlock(t *testing.T, abi int) {
 	go func() {
 		defer func() { _ = unix.Close(int(listener)) }()
 		for events := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}; events[0].Revents&unix.POLLHUP == 0; {
-			var question [10]uint64
-			if _, _ = unix.Poll(events, -1); events[0].Revents != unix.POLLIN {
+			var question kernel.Notification
+			if _, _ = unix.Poll(events, -1); events[0].Revents != unix.POLLIN || !question.Receive(int(listener)) {
 				continue
 			}
-			_, _, _ = unix.Syscall(unix.SYS_IOCTL, listener, unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&question)))
-			answer := struct {
-				id, value    uint64
-				errno, flags int32
-			}{id: question[0], value: uint64(abi)}
 			if abi == 0 {
-				answer.errno = -int32(unix.ENOSYS)
+				question.Return(int(listener), 0, unix.ENOSYS)
+			} else {
+				question.Return(int(listener), int64(abi), 0)
 			}
-			_, _, _ = unix.Syscall(unix.SYS_IOCTL, listener, unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&answer)))
 		}
 	}()
 }

@@ -121,14 +121,10 @@ func examineCertificates() (passed, withheld []string) {
 }
 
 func unlistedUser() []string {
-	uid := strconv.Itoa(os.Geteuid())
-	accounts, _ := os.ReadFile("/etc/passwd")
-	for line := range strings.Lines(string(accounts)) {
-		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[2] == uid {
-			return nil
-		}
+	if _, listed := hostpath.AccountHome(); listed {
+		return nil
 	}
-	return []string{"/etc/passwd does not list user " + uid}
+	return []string{"/etc/passwd does not list user " + strconv.Itoa(os.Geteuid())}
 }
 
 func secondGroups() (ids []string) {

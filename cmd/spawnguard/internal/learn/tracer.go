@@ -9,9 +9,10 @@ import (
 	"os"
 	"path"
 	"strconv"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/spawnguard/spawnguard/internal/kernel"
 )
 
 // maxTouches bounds the memory that a command can make the tracer use.
@@ -34,21 +35,7 @@ type finding struct {
 
 type trace map[touch]finding
 
-// notification is struct seccomp_notif.
-type notification struct {
-	id         uint64
-	pid, _     uint32
-	call, _    uint32
-	_          uint64
-	parameters [6]uint64
-}
-
-// verdict is struct seccomp_notif_resp.
-type verdict struct {
-	id       uint64
-	_        int64
-	_, flags uint32
-}
+type notification struct{ kernel.Notification }
 
 // listen takes a listener from ExecTraced and notes paths until socket is shut
 // down. It decides nothing: every call goes on, for the sandbox to judge.
@@ -69,21 +56,16 @@ func listen(socket int) trace {
 			return found
 		}
 		var n notification
-		if ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)) != 0 {
-			continue // the caller was interrupted
+		if !n.Receive(listener) {
+			continue
 		}
 		for _, argument := range arguments {
-			if argument.call == n.call && len(found) < maxTouches {
+			if argument.call == n.Call && len(found) < maxTouches {
 				found.note(&n, argument)
 			}
 		}
-		_ = ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&verdict{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}))
+		n.Continue(listener)
 	}
-}
-
-func ioctl(fd int, request uintptr, data unsafe.Pointer) unix.Errno {
-	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(data))
-	return errno
 }
 
 func receiveListener(socket int) (fd int, ok bool) {
@@ -105,11 +87,11 @@ func (t trace) note(n *notification, argument pathArgument) {
 	if name == "" {
 		return
 	}
-	process := "/proc/" + strconv.Itoa(int(n.pid))
+	process := "/proc/" + strconv.Itoa(int(n.Thread))
 	if !path.IsAbs(name) {
 		link := process + "/cwd"
-		if argument.atDir && int32(n.parameters[argument.index-1]) != unix.AT_FDCWD {
-			link = process + "/fd/" + strconv.Itoa(int(int32(n.parameters[argument.index-1])))
+		if argument.atDir && int32(n.Args[argument.index-1]) != unix.AT_FDCWD {
+			link = process + "/fd/" + strconv.Itoa(int(int32(n.Args[argument.index-1])))
 		}
 		dir, _ := os.Readlink(link)
 		if !path.IsAbs(dir) {
@@ -163,7 +145,7 @@ func (n *notification) use(argument pathArgument) use {
 	if argument.use != opens && argument.use != opensHow {
 		return argument.use
 	}
-	flags := n.parameters[argument.index+1]
+	flags := n.Args[argument.index+1]
 	if argument.use == opensHow {
 		flags = binary.NativeEndian.Uint64(n.read(argument.index+1, 8))
 	}
@@ -178,7 +160,7 @@ func (n *notification) read(index, size int) []byte {
 	data := make([]byte, size)
 	local := []unix.Iovec{{Base: &data[0]}}
 	local[0].SetLen(size)
-	_, _ = unix.ProcessVMReadv(int(n.pid), local, []unix.RemoteIovec{{Base: uintptr(n.parameters[index]), Len: size}}, 0)
+	_, _ = unix.ProcessVMReadv(int(n.Thread), local, []unix.RemoteIovec{{Base: uintptr(n.Args[index]), Len: size}}, 0)
 	return data
 }
 
