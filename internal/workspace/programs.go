@@ -72,15 +72,8 @@ func (s *Survey) configured(repo *repository, dir string) (programs []string) {
 	if repo.common != repo {
 		lists = append(lists, repo.settings)
 	}
-	// Git takes the name of a remote that it does not know for a path.
-	for _, name := range append(s.previous.remoteNames(repo), "origin") {
+	for _, name := range append(s.remotesWithoutURL(repo), "origin") {
 		s.remote(dir, name)
-	}
-	// At a launch these are only looked at, so that a change shows. An earlier command may
-	// have made one, and as an item it would pass for the user's.
-	for _, name := range s.remoteNames(repo) {
-		s.files.resolve(dir, name)
-		s.files.resolve(dir, name+".git")
 	}
 	for _, settings := range lists {
 		for _, setting := range settings {
@@ -105,16 +98,34 @@ func (s *Survey) configured(repo *repository, dir string) (programs []string) {
 	return programs
 }
 
-// remoteNames is nil for a nil survey.
-func (s *Survey) remoteNames(repo *repository) (names []string) {
-	if s != nil && s.repositories[repo.common.dir] != nil {
-		for _, setting := range s.repositories[repo.common.dir].settings {
-			if setting.Section == "remote" && setting.Subsection != "" {
-				names = append(names, setting.Subsection)
-			}
+// remotesWithoutURL returns the names that git takes for paths, of those that are
+// remotes or were before the run. A path named after any other remote must not be
+// an item: an earlier command may have made it, and it would pass for the user's.
+func (s *Survey) remotesWithoutURL(repo *repository) (names []string) {
+	settings := slices.Concat(repo.common.settings, repo.settings)
+	if s.previous != nil && s.previous.repositories[repo.common.dir] != nil {
+		settings = append(settings, s.previous.repositories[repo.common.dir].settings...)
+	}
+	for _, setting := range settings {
+		// An empty URL cancels those before it.
+		if setting.Section == "remote" && setting.Subsection != "" && (!repo.common.hasURL[setting.Subsection] || setting.Name == "url" && setting.Value == "") {
+			names = append(names, setting.Subsection)
 		}
 	}
+	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// remotesWithURL leaves out includes, whose conditions a command can change.
+func remotesWithURL(config string) map[string]bool {
+	settings, _ := gitdata.ParseConfig(config)
+	found := map[string]bool{}
+	for _, setting := range settings {
+		if setting.Section == "remote" && setting.Name == "url" {
+			found[setting.Subsection] = true
+		}
+	}
+	return found
 }
 
 // remote surveys a repository on this machine, whose hooks a push would run.

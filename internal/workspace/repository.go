@@ -24,6 +24,7 @@ type repository struct {
 	walled bool
 	// settings are those that name a program or a place, from its own files.
 	settings         []gitdata.Setting
+	hasURL           map[string]bool // by remote
 	idSize           int
 	perWorktree, lfs bool
 	top              string // its work tree, if one was found
@@ -233,6 +234,9 @@ func (s *Survey) configuration(repo *repository, base string) {
 	if s.add(name, config, repo) && repo.mounted && (repo.common == repo || repo.walled) && s.files.look(name).isRegular() {
 		s.guard(name, Link)
 	}
+	if text, _ := s.files.text(name); base == "config" {
+		repo.hasURL = remotesWithURL(text)
+	}
 	for _, setting := range s.readSettings(name, repo.dir, 0) {
 		switch setting.Section {
 		case "extensions":
@@ -248,7 +252,7 @@ func (s *Survey) configuration(repo *repository, base string) {
 		}
 	}
 	for _, setting := range repo.settings {
-		if setting.Name == "worktree" {
+		if setting.Section == "core" && setting.Name == "worktree" {
 			if to := s.files.resolve(repo.dir, setting.Value); !to.lost && s.files.look(to.path).isDir() {
 				defer s.checkoutAt(repo, to.path)
 			}

@@ -25,6 +25,7 @@ const (
 func TestOrdinaryWorkEndsAsItDoesUnconfined(t *testing.T) {
 	for name, c := range map[string]struct{ before, work string }{
 		"remote":             {"", "git remote add origin git@example.com:a/b.git; git remote add x https://example.com/x; git remote rename x y"},
+		"remote's namesake":  {"benign site/x; ln -s site docs; commit; git remote add docs https://example.com/d; sleep 0.1", "commit"},
 		"push -u":            {remote, "git remote add origin remote.git; git push -qu origin main; git branch -m trunk"},
 		"identity":           {"", "git config user.email other@example.com; git config pull.rebase true"},
 		"switch":             {branches, "git switch -q two"},
