@@ -87,11 +87,12 @@ func (b *builder) build(known *view.View) (_ *sandbox, err error) {
 	if err := s.init.SendPlan(&b.plan, b.attached); err != nil {
 		return nil, err
 	}
-	// Init is mounting meanwhile. If that fails, an outdated plan may be why.
-	if !s.view.Confirm() {
+	// Init is mounting meanwhile. It finishes even an outdated plan, or it could leave
+	// half a file in a lasting home.
+	confirmed := s.view.Confirm()
+	if s.endpoints, err = s.init.AwaitReady(); !confirmed {
 		return nil, errOutdated
-	}
-	if s.endpoints, err = s.init.AwaitReady(); err != nil {
+	} else if err != nil {
 		return nil, s.blameMemory(err)
 	}
 	if last := len(s.endpoints) - 1; b.plan.Store != "" {

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -66,8 +67,10 @@ func Take(scope *Scope) *Survey { return loadCache(scope.cacheFile()).survey(sco
 // Presume is Take, but gives the last launch's outcome unchecked if there is one, so
 // that a sandbox can be built during the check. [Survey.Confirm] must follow.
 func Presume(scope *Scope) *Survey {
-	c := loadCache(scope.cacheFile())
-	if !c.hasOutcomeFor(scope) {
+	name := scope.cacheFile()
+	c := loadCache(name)
+	// One that cannot be replaced would soon be wrong for good.
+	if !c.hasOutcomeFor(scope) || unix.Access(hostpath.Parent(name), unix.W_OK) != nil {
 		return c.survey(scope)
 	}
 	return &Survey{Outcome: c.outcome, Known: true, scope: scope, unchecked: c}
@@ -164,27 +167,44 @@ func (s *Survey) save() {
 }
 
 func (s *Survey) writeCache() {
+	// An old one that stayed would be presumed in vain by every launch.
+	if name := s.scope.cacheFile(); name != "" && (!s.isWorthCaching() || s.writeTo(name) != nil) {
+		_ = unix.Unlink(name)
+	}
+}
+
+func (s *Survey) isWorthCaching() bool {
 	var size int64
 	for _, file := range s.files.order {
 		if file.how != "" && file.size > 4096 {
 			size += file.size
 		}
 	}
-	name := s.scope.cacheFile()
-	if len(s.files.order) < cachedRecords && size < cachedBytes || name == "" || os.MkdirAll(hostpath.Parent(name), 0o700) != nil {
-		return
+	return len(s.files.order) >= cachedRecords || size >= cachedBytes
+}
+
+func (s *Survey) writeTo(name string) error {
+	dir := hostpath.Parent(name)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
 	}
-	if _, err := os.Lstat(name); err != nil {
-		sweep(hostpath.Parent(name), cacheLife, maxCaches)
+	if !hostpath.Present(name) {
+		sweep(dir, cacheLife, maxCaches)
 	}
 	// A batch of neighbours is checked from a deeper directory, by shorter paths.
 	c := s.asCache()
 	slices.SortFunc(c.records, func(a, b record) int { return strings.Compare(a.name, b.name) })
 	// Not renameio, which would wait for the disk.
-	if file, err := os.CreateTemp(hostpath.Parent(name), "new-"); err == nil {
-		_, err = file.Write(c.encode())
-		if file.Close() != nil || err != nil || os.Rename(file.Name(), name) != nil {
-			_ = os.Remove(file.Name())
-		}
+	file, err := os.CreateTemp(dir, "new-")
+	if err != nil {
+		return err
 	}
+	_, err = file.Write(c.encode())
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), name)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
 }

@@ -99,6 +99,17 @@ func TestAPresumedSurveyServesOnlyIfItsMountsDo(t *testing.T) {
 	}
 }
 
+func TestAWorkspaceThatShrinksLosesItsCache(t *testing.T) {
+	scope, run := recheckScope(t)
+	run("rm -r src wide; touch .envrc")
+	if _, serves := Presume(scope).Confirm(); serves {
+		t.Error("the old outcome served")
+	}
+	if _, serves := Presume(scope).Confirm(); !serves {
+		t.Error("the old outcome was presumed again")
+	}
+}
+
 // A path that only the survey after a run looked at could change with no stamp to show it.
 func TestALaunchLooksAtAllThatTheGateWill(t *testing.T) {
 	scope, _ := recheckScope(t)
@@ -146,7 +157,6 @@ func TestARecheckMissesNothing(t *testing.T) {
 		}
 		for range 4 {
 			edit()
-			run("rm -f upstream") // only the gate takes it for an item, and would have held it
 			before := Take(scope)
 			if fresh := take(scope, newReader(nil), nil); !reflect.DeepEqual(before.Outcome, fresh.Outcome) || gist(before.whole()) != gist(fresh) {
 				t.Fatalf("after %q, a launch has\n%s\nwant\n%s", done, gist(before.whole()), gist(fresh))
