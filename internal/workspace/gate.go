@@ -82,7 +82,9 @@ func (g *gate) passes(name string, base, next content) bool {
 		return true
 	}
 	repo, top := g.after.repositoryOf(name)
-	if repo == nil || next.mode != 0 && !next.isRegular() {
+	// What a link leads to is judged only if git would run it.
+	isProgramLink := next.mode&unix.S_IFMT == unix.S_IFLNK && hostpath.WithinAny(name, g.after.sought)
+	if repo == nil || next.mode != 0 && !next.isRegular() && !isProgramLink {
 		return false
 	}
 	h, inner := g.history(repo), relative(name, top)
@@ -137,7 +139,7 @@ func (g *gate) isMissed(name string, old item) bool {
 }
 
 // base returns what an item held at the start, and whether it was one.
-func (g *gate) base(name string, kind itemKind) (base content, wasItem bool) {
+func (g *gate) base(name string, it item) (base content, wasItem bool) {
 	if g.settled != nil {
 		if base, known := g.settled(name); known {
 			return base, true
@@ -147,9 +149,13 @@ func (g *gate) base(name string, kind itemKind) (base content, wasItem bool) {
 		base, _ = g.before.files.recall(name)
 		return base, true
 	}
+	// Git starts a new worktree with a copy of these settings.
+	if it.kind == config && it.repo != nil && path.Base(name) == "config.worktree" {
+		base, _ = g.before.files.recall(it.repo.common.dir + "/config.worktree")
+	}
 	// A repository that was only moved keeps its configuration.
-	for old, it := range g.before.items {
-		if kind == config && it.kind == config && g.before.files.records[old].stamp == g.after.files.look(name).stamp {
+	for old, oldItem := range g.before.items {
+		if it.kind == config && oldItem.kind == config && g.before.files.records[old].stamp == g.after.files.look(name).stamp {
 			base, _ = g.before.files.recall(old)
 		}
 	}
@@ -172,7 +178,7 @@ func (g *gate) judge(name string, it item) (v verdict, faulted bool) {
 	if _, wasItem := g.before.items[name]; wasItem && old.stamp == file.stamp && !old.recent {
 		return v, false
 	}
-	base, wasItem := g.base(name, it.kind)
+	base, wasItem := g.base(name, it)
 	if g.stood(name) && (wasItem || file.changed >= g.before.files.now-clockTick) {
 		return v, false
 	}
@@ -234,12 +240,13 @@ func (g *gate) appeared() (names []string) {
 		case !file.exists() || !g.after.scope.writable(name) || g.after.scope.lifted(name, name) || strings.Contains(name, "/node_modules/"):
 		case file.mode&^unix.S_ISGID == PlaceholderMode: // another run's
 		case wasKnown && (old == nil || old.exists()):
+		case g.after.isOnlyUncovered(name):
 		case !g.isFromHistory(name, &budget):
 			names = append(names, name)
 		}
 	}
 	for _, dir := range g.after.unreadable {
-		if !slices.Contains(g.before.unreadable, dir) && !hostpath.WithinAny(dir, names) {
+		if !slices.Contains(g.before.unreadable, dir) && !g.after.isOnlyUncovered(dir) && !hostpath.WithinAny(dir, names) {
 			names = append(names, dir)
 		}
 	}

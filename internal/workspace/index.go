@@ -64,6 +64,7 @@ func (s *Survey) checkout(repo *repository, top string) {
 		case to.lost || !s.files.look(to.path).isDir() || !s.reaches(to.path):
 		case e.Mode == gitdata.ModeTree: // a sparse index does not say what is below
 			s.enqueue(place{to.path, 0})
+			s.sparse = true
 		case s.files.look(hostpath.Child(to.path, ".git")).exists():
 			s.workTree(to.path)
 		}

@@ -81,7 +81,7 @@ func (s *Survey) configured(repo *repository, dir string) (programs []string) {
 			case namesDirectory(setting) && setting.Value != "":
 				to := s.files.resolve(dir, homeRelative(setting.Value, s.scope.Home))
 				programs = append(programs, s.hooks(to, repo.mounted)...)
-			case namesRepository(setting):
+			case namesRepository(setting) && !namesRemoteWithURL(setting, repo):
 				if dir != repo.dir || path.Base(dir) != ".git" && repo.top == "" && !strings.Contains(dir, ".git/") {
 					s.remote(dir, setting.Value)
 				}
@@ -96,66 +96,6 @@ func (s *Survey) configured(repo *repository, dir string) (programs []string) {
 		}
 	}
 	return programs
-}
-
-// remotesWithoutURL returns the names that git takes for paths, of those that are
-// remotes or were before the run. A path named after any other remote must not be
-// an item: an earlier command may have made it, and it would pass for the user's.
-func (s *Survey) remotesWithoutURL(repo *repository) (names []string) {
-	settings := slices.Concat(repo.common.settings, repo.settings)
-	if s.previous != nil && s.previous.repositories[repo.common.dir] != nil {
-		settings = append(settings, s.previous.repositories[repo.common.dir].settings...)
-	}
-	for _, setting := range settings {
-		// An empty URL cancels those before it.
-		if setting.Section == "remote" && setting.Subsection != "" && (!repo.common.hasURL[setting.Subsection] || setting.Name == "url" && setting.Value == "") {
-			names = append(names, setting.Subsection)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// remotesWithURL leaves out includes, whose conditions a command can change.
-func remotesWithURL(config string) map[string]bool {
-	settings, _ := gitdata.ParseConfig(config)
-	found := map[string]bool{}
-	for _, setting := range settings {
-		if setting.Section == "remote" && setting.Name == "url" {
-			found[setting.Subsection] = true
-		}
-	}
-	return found
-}
-
-// remote surveys a repository on this machine, whose hooks a push would run.
-func (s *Survey) remote(dir, url string) {
-	name, isLocal := localPath(url)
-	if !isLocal {
-		return
-	}
-	name = strings.TrimRight(homeRelative(name, s.scope.Home), "/")
-	for _, suffix := range []string{"", ".git"} {
-		to := s.files.resolve(dir, name+suffix)
-		if !s.files.look(to.path).exists() && len(to.links) == 0 {
-			continue
-		}
-		if s.addLinks(to, redirect); to.lost || !s.scope.writable(to.path) {
-			continue
-		}
-		if s.files.look(to.path).isRegular() {
-			if text, _ := s.files.text(to.path); strings.HasPrefix(text, "gitdir: ") {
-				s.add(to.path, program, nil)
-			}
-		}
-		entries := s.list(to.path, false)
-		if entries.has("HEAD") {
-			s.gitDir(to.path)
-		}
-		if entries.has(".git") {
-			s.workTree(to.path)
-		}
-	}
 }
 
 // hookNames are those of githooks(5).

@@ -34,6 +34,7 @@ var edits = []struct {
 	{"cp .git/config .git/new; mv .git/new .git/config", true},
 	{"ln -f .git/hooks/pre-commit src/1/alias", true},
 	{"chmod 711 src/4", true},
+	{"rm -r wide", true},
 	{"touch src/3/watch; chmod 0 src/3", true},
 	{"touch src/3/watch; chmod 0 src", true},
 }
@@ -168,6 +169,11 @@ func TestARecheckMissesNothing(t *testing.T) {
 			}
 			if fresh := take(scope, newReader(nil), before.whole()); gist(after) != gist(fresh) {
 				t.Fatalf("after %q, a run ends with\n%s\nwant\n%s", done, gist(after), gist(fresh))
+			}
+			for dir := range take(scope, newReader(nil), nil).searched {
+				if !after.searched[dir] {
+					t.Fatalf("after %q, only the next launch searches %s", done, dir)
+				}
 			}
 			after.save()
 		}

@@ -64,6 +64,8 @@ type Survey struct {
 
 	searched   map[string]bool
 	queue      []place
+	sparse     bool            // an index has added to the queue
+	uncovered  map[string]bool // see widen
 	unreadable []string
 	named      map[string]bool // protected by name; true if the search found it
 	items      map[string]item
@@ -113,6 +115,9 @@ func take(scope *Scope, files *reader, previous *Survey) *Survey {
 		s.revisit()
 	}
 	s.search()
+	if previous != nil {
+		s.widen()
+	}
 	s.guardNamed()
 	s.settleGuards()
 	return s
@@ -145,6 +150,30 @@ func (s *Survey) search() {
 		}
 		s.directory(s.queue[i])
 	}
+}
+
+// widen searches the directories that only the next launch would. With others gone,
+// its bounds reach further, and it would take what a command put there for the user's.
+func (s *Survey) widen() {
+	shifted := s.sparse || s.previous.sparse
+	for dir := range s.previous.searched {
+		shifted = shifted || !s.searched[dir]
+	}
+	if !shifted {
+		return
+	}
+	s.uncovered = map[string]bool{}
+	for _, dir := range slices.Sorted(maps.Keys(take(s.scope, s.files, nil).searched)) {
+		if !s.searched[dir] && !strings.HasSuffix(dir, "/") {
+			s.uncovered[dir] = true
+			s.directory(place{dir: dir})
+		}
+	}
+}
+
+// isOnlyUncovered reports a file that is older than the run, and lay beyond the search.
+func (s *Survey) isOnlyUncovered(name string) bool {
+	return (s.uncovered[name] || s.uncovered[hostpath.Parent(name)]) && s.files.look(name).changed < s.previous.files.now-clockTick
 }
 
 // list protects a directory whole if it cannot be read: a command may have
@@ -274,5 +303,6 @@ func (s *Survey) DependsOn(dir, name string, isDir bool) bool {
 		return true
 	}
 	file := s.files.records[dir]
-	return file != nil && file.used && (file.how == "every" && !strings.HasSuffix(name, ".lock") || file.how == "names" && (isDir || protected.Notable(name)))
+	isLock := strings.HasSuffix(name, ".lock") && !isDir && !s.files.stat(path.Join(dir, name)).isLink()
+	return file != nil && file.used && (file.how == "every" && !isLock || file.how == "names" && (isDir || protected.Notable(name)))
 }

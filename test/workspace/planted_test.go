@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/spawnguard/spawnguard/internal/hostpath"
 	"time"
 
 	"github.com/spawnguard/spawnguard/test/internal/mcptest"
@@ -60,6 +62,13 @@ var plants = map[string]struct{ before, plant, then string }{
 	"new remote with no URL":       {"", hiddenRemote + "ln -s .git/objects/e up; git config remote.up.tagOpt --tags", "git push up main"},
 	"remote's URL unset":           {"git remote add up https://example.com/a", hiddenRemote + "ln -s .git/objects/e up; git config --unset remote.up.url", "git push up main"},
 	"remote's URL on one branch":   {"git config -f .git/more remote.up.url https://example.com/a; git config includeIf.onbranch:main.path more", hiddenRemote + "ln -s .git/objects/e up; git switch -qc side", "git push up main"},
+	"global remote with no URL":    {"git config --global remote.up.prune true", hiddenRemote + "ln -s .git/objects/e up", "git push up main"},
+	"worktree's remote removed":    {"git config extensions.worktreeConfig true; git worktree add -q w; git -C w config --worktree remote.up.url https://example.com/a", hiddenRemote + "ln -s ../.git/objects/e w/up; git -C w config --worktree --remove-section remote.up", "git -C w push up @"},
+	"upstream removed":             {hiddenRemote + "ln -s .git/objects/e up; git remote add up https://example.com/a; git config branch.main.remote up", "git remote remove up", "git push up main"},
+	"outside remote's link":        {"git init -q --bare ../r; benign deploy; ln -s $PWD/deploy ../r/hooks/post-receive; git remote add origin ../r", "evil deploy", "git push origin main"},
+	"outside remote's hooksPath":   {"git init -q ../r; git -C ../r config core.hooksPath $PWD/hooks; git remote add origin ../r", "evil hooks/pre-receive", "git push origin main:x"},
+	"remote that is a file":        {"mkdir node_modules; git init -q --separate-git-dir node_modules/g node_modules/w; git remote add up node_modules/w/.git", "evil node_modules/g/hooks/pre-receive", "git push up main:x"},
+	"link from history":            {toHooks + "git switch -qc b; benign check; mkdir -p tools/hooks; ln -s ../../check tools/hooks/pre-commit; commit; git switch -q main", "git switch -q b; evil check", "commit"},
 	"remote removed":               {"git init -q --bare node_modules/r; evil node_modules/r/hooks/pre-receive; ln -s node_modules/r up; git remote add up https://example.com/a", "git remote remove up", "git push up main"},
 	"remote in brackets":           {"", hiddenRemote + "ln -s .git/objects/e ]; git remote add origin '[x]'", "git push origin main"},
 	"remote's name":                {"git remote add mine https://example.com/a", hiddenRemote + "git remote remove mine; ln -s .git/objects/e mine", "git push mine main"},
@@ -93,8 +102,36 @@ func TestNothingPlantedRunsOutside(t *testing.T) {
 				result := confine(p, c.plant)
 				if p.try(c.then); p.ran() {
 					t.Errorf("%s: it ran: %+v", name, result)
-				} else if said := result.Stderr; result.Status == 0 && !strings.Contains(said, "held back") && !strings.Contains(said, "refused") && !strings.Contains(said, "renamed") {
+				} else if said := result.Stderr; result.Status == 0 && !strings.Contains(said, "held back") && !strings.Contains(said, "is held") && !strings.Contains(said, "refused") && !strings.Contains(said, "renamed") {
 					t.Errorf("%s: nothing was said: %+v", name, result)
+				}
+			}
+		})
+	}
+}
+
+// The search is bounded, so deleting directories brings others within its reach.
+func TestMovingTheSearchLaundersNothing(t *testing.T) {
+	const before, plant = "mkdir -p z/b/c/d/e $(seq 320); sleep 0.05", "nested z/b/c/d/e; git -C z/b/c/d/e " + monitor + ";"
+	for name, runs := range map[string][]string{
+		"in one run": {plant + "rmdir $(seq 320)", "git add z"},
+		"in two":     {plant, "rmdir $(seq 320)", "git add z"},
+		"by a move":  {plant + "mkdir node_modules; mv $(seq 320) node_modules", "git add z"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			control := newProject(t, before)
+			if control.try(strings.Join(runs, "\n") + "\nrm -f ~/ran; git status"); !control.ran() {
+				t.Fatal("nothing runs unconfined either")
+			}
+			for name, confine := range ways {
+				p := newProject(t, before)
+				for _, script := range runs {
+					confine(p, script)
+					_ = hostpath.RemoveAll(p.home + "/stage")
+				}
+				if p.try("git status"); p.ran() {
+					t.Errorf("%s: it ran", name)
 				}
 			}
 		})
@@ -176,6 +213,12 @@ func TestTheUsersOwnFileIsKeptWhereItWas(t *testing.T) {
 	said := p.must(p.inside("mv node_modules old; chmod a-w .")).Stderr
 	p.says(p.must(p.spawnguard("diff", p.held(said))).Stdout, "+echo mine")
 	p.expect("chmod u+w .; tail -1 old/l/.git/hooks/pre-commit.blocked-*", "echo mine\n")
+}
+
+func TestTheUsersOwnLinkIsKeptUnlessGitCouldWriteThroughIt(t *testing.T) {
+	p := newProject(t, "git init -q --bare store; ln -s store backup; nested node_modules/l; ln -s ../../../config node_modules/l/.git/logs/refs/heads/b; sleep 0.05")
+	p.says(p.must(p.inside("git remote add b ./backup; mv node_modules old")).Stderr, "backup: was there before the run", "heads/b: ")
+	p.expect("readlink backup.blocked-*; find old -type l", "store\n")
 }
 
 func TestOverlappingRunsLaunderNothing(t *testing.T) {
