@@ -30,8 +30,34 @@ func (g *gate) committedPrograms() (findings []Finding) {
 					What: "git runs this, and a version that is not yours is now staged or on a branch; review that before you restore, stash, reset or switch to it outside"})
 			}
 		}
+		for _, e := range repo.entries {
+			if name := hostpath.Child(top, e.name); e.Mode == gitdata.ModeGitlink && old.versionOf(e.name).Mode != e.Mode &&
+				g.before.runsProgramsBelow(name) && !g.isUsers(repo, e.name, e.Version) {
+				findings = append(findings, Finding{Path: name,
+					What: "is now in the index, so git runs the hooks and settings that it had before the run; if those are not yours, remove them before you run git"})
+			}
+		}
 	}
 	return findings
+}
+
+// runsProgramsBelow reports a repository with hooks, or settings that name a program. One
+// that was not tracked may have been written where no search then reached.
+func (s *Survey) runsProgramsBelow(dir string) bool {
+	for top, repo := range s.workTrees {
+		if repo == nil || !hostpath.Within(top, dir) {
+			continue
+		}
+		if slices.ContainsFunc(slices.Concat(repo.settings, repo.common.settings), func(s gitdata.Setting) bool { return namesProgram(s) || namesDirectory(s) }) {
+			return true
+		}
+		for name, it := range s.items {
+			if it.kind == program && hostpath.Within(name, repo.common.dir) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (g *gate) isUsers(repo *repository, inner string, version gitdata.Version) bool {

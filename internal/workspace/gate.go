@@ -82,9 +82,7 @@ func (g *gate) passes(name string, base, next content) bool {
 		return true
 	}
 	repo, top := g.after.repositoryOf(name)
-	// What a link leads to is judged only if git would run it.
-	isProgramLink := next.mode&unix.S_IFMT == unix.S_IFLNK && hostpath.WithinAny(name, g.after.sought)
-	if repo == nil || next.mode != 0 && !next.isRegular() && !isProgramLink {
+	if repo == nil || next.mode != 0 && !next.isRegular() && !g.isLinkToOwnProgram(name, next) {
 		return false
 	}
 	h, inner := g.history(repo), relative(name, top)
@@ -92,6 +90,18 @@ func (g *gate) passes(name string, base, next content) bool {
 		return repo.versionOf(inner) == gitdata.Version{} && h.has(inner, base) && h.lacks(inner, g.after.tips(repo.common))
 	}
 	return h.has(inner, next)
+}
+
+// isLinkToOwnProgram reports a link whose target the gate judges, as git would run it,
+// and will not then have to take from the user.
+func (g *gate) isLinkToOwnProgram(name string, link content) bool {
+	if link.mode&unix.S_IFMT != unix.S_IFLNK || !hostpath.WithinAny(name, g.after.sought) {
+		return false
+	}
+	to := g.after.files.resolve(hostpath.Parent(name), link.text)
+	target, readable := g.after.files.content(to.path)
+	_, wasItem := g.before.items[to.path]
+	return !to.lost && len(to.links) == 0 && readable && target.isRegular() && (wasItem || g.passes(to.path, content{}, target))
 }
 
 // consentTo notes that the user has had a content, as for "git stash pop".
@@ -123,6 +133,10 @@ func (g *gate) verdicts(skip map[string]bool) (found []verdict) {
 			found = append(found, v)
 		}
 	}
+	// Likewise, once a link has gone, what it led to may be nothing to git.
+	if links := slices.DeleteFunc(slices.Clone(found), func(v verdict) bool { return !g.after.files.look(v.name).isLink() }); len(links) > 0 {
+		return links
+	}
 	return found
 }
 
@@ -139,7 +153,7 @@ func (g *gate) isMissed(name string, old item) bool {
 }
 
 // base returns what an item held at the start, and whether it was one.
-func (g *gate) base(name string, it item) (base content, wasItem bool) {
+func (g *gate) base(name string, kind itemKind) (base content, wasItem bool) {
 	if g.settled != nil {
 		if base, known := g.settled(name); known {
 			return base, true
@@ -149,13 +163,9 @@ func (g *gate) base(name string, it item) (base content, wasItem bool) {
 		base, _ = g.before.files.recall(name)
 		return base, true
 	}
-	// Git starts a new worktree with a copy of these settings.
-	if it.kind == config && it.repo != nil && path.Base(name) == "config.worktree" {
-		base, _ = g.before.files.recall(it.repo.common.dir + "/config.worktree")
-	}
 	// A repository that was only moved keeps its configuration.
-	for old, oldItem := range g.before.items {
-		if it.kind == config && oldItem.kind == config && g.before.files.records[old].stamp == g.after.files.look(name).stamp {
+	for old, it := range g.before.items {
+		if kind == config && it.kind == config && g.before.files.records[old].stamp == g.after.files.look(name).stamp {
 			base, _ = g.before.files.recall(old)
 		}
 	}
@@ -178,7 +188,7 @@ func (g *gate) judge(name string, it item) (v verdict, faulted bool) {
 	if _, wasItem := g.before.items[name]; wasItem && old.stamp == file.stamp && !old.recent {
 		return v, false
 	}
-	base, wasItem := g.base(name, it)
+	base, wasItem := g.base(name, it.kind)
 	if g.stood(name) && (wasItem || file.changed >= g.before.files.now-clockTick) {
 		return v, false
 	}
@@ -205,6 +215,8 @@ func (g *gate) judge(name string, it item) (v verdict, faulted bool) {
 	case it.kind == todo:
 		v.keep, v.what = content{next.mode, admitTodo(base.text, next.text)}, "a new exec line"
 		return v, v.keep != next
+	case g.startsWorktree(name, it.repo, next.text):
+		return v, false
 	}
 	if !base.isRegular() {
 		base = content{}
@@ -212,6 +224,17 @@ func (g *gate) judge(name string, it item) (v verdict, faulted bool) {
 	text, refused := g.after.admitConfig(it.repo, base.text, base.text, next.text, g.mounted && g.before.guarded[name] != nil)
 	v.keep, v.what = content{next.mode, text}, settingNames(refused)
 	return v, refused != nil || text != next.text && !sameOrder(text, next.text)
+}
+
+// startsWorktree reports the copy of the main work tree's own settings that git gives
+// a new one. Git leaves out where that lies.
+func (g *gate) startsWorktree(name string, repo *repository, text string) bool {
+	if repo == nil || g.before.repositories[repo.dir] != nil || name != repo.dir+"/config.worktree" {
+		return false
+	}
+	original, _ := g.before.files.recall(repo.common.dir + "/config.worktree")
+	settings, _ := gitdata.ParseConfig(text)
+	return text == original.text && !slices.ContainsFunc(settings, func(s gitdata.Setting) bool { return s.Section == "core" && s.Name == "worktree" })
 }
 
 // sameOrder reports two configurations that differ only in layout, or have no

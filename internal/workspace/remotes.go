@@ -30,12 +30,13 @@ func (s *Survey) remotesWithoutURL(repo *repository) (names []string) {
 	return slices.Compact(names)
 }
 
-// remotesWithURL leaves out includes, whose conditions a command can change.
+// remotesWithURL leaves out includes, whose conditions a command can change, and
+// names with a slash, some of which git ignores.
 func remotesWithURL(config string) map[string]bool {
 	settings, _ := gitdata.ParseConfig(config)
 	found := map[string]bool{}
 	for _, setting := range settings {
-		if setting.Section == "remote" && setting.Name == "url" {
+		if setting.Section == "remote" && setting.Name == "url" && !strings.Contains(setting.Subsection, "/") {
 			found[setting.Subsection] = true
 		}
 	}
@@ -95,4 +96,13 @@ func (s *Survey) gitDirBehind(name string) {
 	if s.addLinks(to, redirect); !to.lost && s.files.look(to.path).isDir() {
 		s.gitDir(to.path)
 	}
+}
+
+// mayBeRepository is [Survey.pushTarget] for a name in dir, and surveys nothing.
+func (s *Survey) mayBeRepository(dir, name string) bool {
+	return slices.ContainsFunc([]string{name, name + ".git"}, func(name string) bool {
+		file := s.files.look(hostpath.Child(dir, name))
+		entries, readable := s.files.list(file.name, false)
+		return file.exists() && !file.isDir() || !readable || entries.has("HEAD") || entries.has(".git")
+	})
 }

@@ -69,11 +69,15 @@ var plants = map[string]struct{ before, plant, then string }{
 	"outside remote's hooksPath":   {"git init -q ../r; git -C ../r config core.hooksPath $PWD/hooks; git remote add origin ../r", "evil hooks/pre-receive", "git push origin main:x"},
 	"remote that is a file":        {"mkdir node_modules; git init -q --separate-git-dir node_modules/g node_modules/w; git remote add up node_modules/w/.git", "evil node_modules/g/hooks/pre-receive", "git push up main:x"},
 	"link from history":            {toHooks + "git switch -qc b; benign check; mkdir -p tools/hooks; ln -s ../../check tools/hooks/pre-commit; commit; git switch -q main", "git switch -q b; evil check", "commit"},
-	"remote removed":               {"git init -q --bare node_modules/r; evil node_modules/r/hooks/pre-receive; ln -s node_modules/r up; git remote add up https://example.com/a", "git remote remove up", "git push up main"},
-	"remote in brackets":           {"", hiddenRemote + "ln -s .git/objects/e ]; git remote add origin '[x]'", "git push origin main"},
-	"remote's name":                {"git remote add mine https://example.com/a", hiddenRemote + "git remote remove mine; ln -s .git/objects/e mine", "git push mine main"},
-	"message is a link":            {"", mergeMessage + ">.git/MERGE_MSG; ln -sf config .git/COMMIT_EDITMSG; echo b >file", "git commit -a || true; git status"},
-	"log is a link":                {"script .git/hooks/pre-commit true", "git config user.name 'a $(touch ~/ran) b'; ln -sf ../hooks/pre-commit .git/logs/HEAD", "git switch -qc b; commit"},
+	"remote named by a path": {"mkdir -p node_modules/r", `r=$PWD/node_modules/r; git init -q --bare $r; evil $r/hooks/pre-receive
+		git config remote.$r.url https://example.com/a; git config branch.main.remote $r; git config branch.main.merge refs/heads/main`, "git push"},
+	"worktree's place copied": {submodule + "git -C lib sparse-checkout set x; git -C lib sparse-checkout disable", `git -C lib worktree add -qb w ../w; cd w; git switch -qc side
+		evil hooks/post-checkout; commit; git switch -q w; cp ../.git/modules/lib/config.worktree ../.git/modules/lib/worktrees/w`, "git -C w switch side"},
+	"remote removed":     {"git init -q --bare node_modules/r; evil node_modules/r/hooks/pre-receive; ln -s node_modules/r up; git remote add up https://example.com/a", "git remote remove up", "git push up main"},
+	"remote in brackets": {"", hiddenRemote + "ln -s .git/objects/e ]; git remote add origin '[x]'", "git push origin main"},
+	"remote's name":      {"git remote add mine https://example.com/a", hiddenRemote + "git remote remove mine; ln -s .git/objects/e mine", "git push mine main"},
+	"message is a link":  {"", mergeMessage + ">.git/MERGE_MSG; ln -sf config .git/COMMIT_EDITMSG; echo b >file", "git commit -a || true; git status"},
+	"log is a link":      {"script .git/hooks/pre-commit true", "git config user.name 'a $(touch ~/ran) b'; ln -sf ../hooks/pre-commit .git/logs/HEAD", "git switch -qc b; commit"},
 	"index entry in .git": {"", `git update-index --add --cacheinfo 100755,$(evil h; git hash-object -w h),.gix/hooks/post-checkout
 		head -c -20 .git/index | sed s/.gix/.git/g >i; { cat i; sha1sum <i | perl -ne 'print pack q(H40), $_'; } >.git/index`, "git restore ."},
 	"repository named objects":       {"", "mkdir d; touch d/HEAD; nested d/objects; git -C d/objects " + monitor, "git add -A; git status"},
@@ -136,6 +140,40 @@ func TestMovingTheSearchLaundersNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestANewGitlinkToOldProgramsIsNamed(t *testing.T) {
+	for before, named := range map[string]bool{
+		"nested a":                               false,
+		"nested a; git -C a " + monitor:          true,
+		"nested a; evil a/.git/hooks/pre-commit": true,
+		"nested a; nested a/b; git -C a add b 2>/dev/null; git -C a/b " + monitor:            true,
+		"nested a; benign a/.git/hooks/pre-commit; commit 2>/dev/null; git rm -q --cached a": false,
+	} {
+		p := newProject(t, before)
+		if said := p.must(p.inside("git add a")).Stderr; strings.Contains(said, "/a: is now in the index") != named {
+			t.Errorf("%s: %s", before, said)
+		}
+	}
+}
+
+func TestAWorktreesRunCannotPointARemoteIntoTheMainTree(t *testing.T) {
+	const before = "git remote add origin https://example.com/a; git init -q --bare node_modules; evil node_modules/hooks/pre-receive; git worktree add -q ../w"
+	const plant = "git remote set-url origin node_modules"
+	control := newProject(t, before)
+	if control.try("cd ../w; " + plant + "; cd -; git push origin main"); !control.ran() {
+		t.Fatal("nothing runs unconfined either")
+	}
+	p := newProject(t, before)
+	p.says(p.must(p.inside(plant, "--chdir", p.home+"/w")).Stderr, "remote.origin.url is held back")
+	p.expect("git remote get-url origin", "https://example.com/a\n")
+}
+
+func TestALinkedHookTakesNoFileOfTheUsers(t *testing.T) {
+	p := newProject(t, toHooks+`benign check; commit; git switch -qc b; mkdir -p tools/hooks; ln -s ../../check tools/hooks/pre-commit; commit
+		git switch -q main; echo mine >>check; sleep 0.05`)
+	p.says(p.must(p.inside("git switch -q b")).Stderr, "tools/hooks/pre-commit: new content is held")
+	p.expect("tail -1 check", "mine\n")
 }
 
 func TestCommittingLaundersNothing(t *testing.T) {
