@@ -43,15 +43,17 @@ func ParseConfig(text string) (settings []Setting, whole bool) {
 // scanConfig calls found with each setting and the bytes that it takes up.
 func scanConfig(all string, found func(s Setting, start, end int)) bool {
 	var current Setting
+	whole := !strings.Contains(all, "\x00") // at which git cuts a key or a value short
 	for text, ok := strings.TrimPrefix(all, "\ufeff"), true; ok; {
 		text = strings.TrimLeft(text, " \t\r\n")
 		switch start := len(all) - len(text); {
 		case text == "":
-			return !strings.Contains(all, "\x00") // at which git cuts a key or a value short
+			return whole
 		case text[0] == '#' || text[0] == ';':
 			_, text, _ = strings.Cut(text, "\n")
 		case text[0] == '[':
 			current.Section, text = cutName(text[1:])
+			whole = whole && !strings.HasPrefix(text, `""`) // to git an empty subsection is one, which a Setting cannot say
 			current.Subsection, text, ok = cutSubsection(text)
 			if section, inner, dotted := strings.Cut(current.Section, "."); dotted { // the old form, [section.subsection]
 				current.Section, current.Subsection = section, strings.TrimSuffix(inner+"."+current.Subsection, ".")

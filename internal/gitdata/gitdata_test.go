@@ -38,7 +38,7 @@ func TestConfigReadsAsGitReadsIt(t *testing.T) {
 	if want := strings.Replace(sh(t, dir, "git config -f config -l"), "bare", "bare=true", 1); got != want || !whole {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
-	for _, text := range []string{"[core \"fsmonitor\x00\"]\nx=y", "[a]\nb=\"", "[a]\nb.c=d", "[a"} {
+	for _, text := range []string{"[core \"fsmonitor\x00\"]\nx=y", "[a]\nb=\"", "[a]\nb.c=d", "[a", `[a.b ""]c=d`, `[a ""]c=d`} {
 		if _, whole := ParseConfig(text); whole {
 			t.Errorf("%q passes for whole", text)
 		}

@@ -31,8 +31,8 @@ func (g *gate) committedPrograms() (findings []Finding) {
 			}
 		}
 		for _, e := range repo.entries {
-			if name := hostpath.Child(top, e.name); e.Mode == gitdata.ModeGitlink && old.versionOf(e.name).Mode != e.Mode &&
-				g.before.runsProgramsBelow(name) && !g.isUsers(repo, e.name, e.Version) {
+			if name := hostpath.Child(top, e.name); e.Mode == gitdata.ModeGitlink && g.before.workTrees[name] != nil &&
+				old.versionOf(e.name).Mode != e.Mode && g.before.runsProgramsBelow(name) && !g.isUsers(repo, e.name, e.Version) {
 				findings = append(findings, Finding{Path: name,
 					What: "is now in the index, so git runs the hooks and settings that it had before the run; if those are not yours, remove them before you run git"})
 			}

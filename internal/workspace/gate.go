@@ -133,9 +133,13 @@ func (g *gate) verdicts(skip map[string]bool) (found []verdict) {
 			found = append(found, v)
 		}
 	}
-	// Likewise, once a link has gone, what it led to may be nothing to git.
-	if links := slices.DeleteFunc(slices.Clone(found), func(v verdict) bool { return !g.after.files.look(v.name).isLink() }); len(links) > 0 {
-		return links
+	// Once a link has gone, an older file that it led to may be nothing to git.
+	isLink := func(v verdict) bool { return g.after.files.look(v.name).isLink() }
+	if slices.ContainsFunc(found, isLink) {
+		return slices.DeleteFunc(found, func(v verdict) bool {
+			file := g.after.files.look(v.name)
+			return file.isRegular() && file.changed < g.before.files.now-clockTick
+		})
 	}
 	return found
 }
@@ -184,6 +188,11 @@ func (g *gate) stood(name string) bool {
 
 func (g *gate) judge(name string, it item) (v verdict, faulted bool) {
 	file := g.after.files.look(name)
+	// An earlier command may have made it, before the user added the remote.
+	if g.before.dormant[name] && !g.after.dormant[name] && file.isLink() {
+		held, _ := g.after.files.content(name)
+		return verdict{name: name, held: held}, true
+	}
 	old := g.before.files.records[name]
 	if _, wasItem := g.before.items[name]; wasItem && old.stamp == file.stamp && !old.recent {
 		return v, false
@@ -232,7 +241,11 @@ func (g *gate) startsWorktree(name string, repo *repository, text string) bool {
 	if repo == nil || g.before.repositories[repo.dir] != nil || name != repo.dir+"/config.worktree" {
 		return false
 	}
-	original, _ := g.before.files.recall(repo.common.dir + "/config.worktree")
+	source := repo.common.dir + "/config.worktree"
+	if it, wasItem := g.before.items[source]; !wasItem || it.kind != config || g.before.repositories[repo.common.dir] == nil {
+		return false
+	}
+	original, _ := g.before.files.recall(source)
 	settings, _ := gitdata.ParseConfig(text)
 	return text == original.text && !slices.ContainsFunc(settings, func(s gitdata.Setting) bool { return s.Section == "core" && s.Name == "worktree" })
 }

@@ -75,7 +75,7 @@ func (s *Survey) isPlainURL(url string, repo *repository) bool {
 		return !slices.ContainsFunc([]string{repo.dir, hostpath.Parent(repo.dir), cmp.Or(repo.top, repo.dir)}, func(dir string) bool {
 			to := s.files.resolve(dir, name)
 			// What lies elsewhere is not surveyed, and may be a cache or another sandbox's work.
-			isRemotesName := !strings.Contains(name, "/") && name != ".." && !s.mayBeRepository(dir, name)
+			isRemotesName := !strings.Contains(name, "/") && name != ".." && (name == "." || !s.mayBeRepository(dir, name))
 			return to.lost || !s.scope.writable(to.path) && !isRemotesName
 		})
 	}

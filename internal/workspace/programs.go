@@ -72,8 +72,8 @@ func (s *Survey) configured(repo *repository, dir string) (programs []string) {
 	if repo.common != repo {
 		lists = append(lists, repo.settings)
 	}
-	for _, name := range append(s.remotesWithoutURL(repo), "origin") {
-		s.remote(dir, name)
+	for _, name := range s.remoteNames(repo) {
+		s.namesake(repo, dir, name)
 	}
 	for _, settings := range lists {
 		for _, setting := range settings {
@@ -81,9 +81,13 @@ func (s *Survey) configured(repo *repository, dir string) (programs []string) {
 			case namesDirectory(setting) && setting.Value != "":
 				to := s.files.resolve(dir, homeRelative(setting.Value, s.scope.Home))
 				programs = append(programs, s.hooks(to, repo.mounted)...)
-			case namesRepository(setting) && !namesRemoteWithURL(setting, repo):
-				if dir != repo.dir || path.Base(dir) != ".git" && repo.top == "" && !strings.Contains(dir, ".git/") {
+			case namesRepository(setting):
+				switch isWorkedIn := dir != repo.dir || path.Base(dir) != ".git" && repo.top == "" && !strings.Contains(dir, ".git/"); {
+				case !isWorkedIn:
+				case strings.HasSuffix(setting.Name, "url"):
 					s.remote(dir, setting.Value)
+				default:
+					s.namesake(repo, dir, setting.Value)
 				}
 			case namesProgram(setting):
 				for _, name := range programsOf(setting.Value, s.scope.Home) {

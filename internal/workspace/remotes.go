@@ -8,21 +8,17 @@ import (
 	"github.com/spawnguard/spawnguard/internal/hostpath"
 )
 
-// Git takes a remote's name for a path unless the remote has a URL. While it has one,
-// the path must not be an item: an earlier command may have made it, and it would
-// pass for the user's once the URL had gone.
-
-// remotesWithoutURL returns those that are remotes now, or were before the run.
-func (s *Survey) remotesWithoutURL(repo *repository) (names []string) {
+// remoteNames returns those that a repository has, or had before the run.
+func (s *Survey) remoteNames(repo *repository) []string {
 	settings := slices.Concat(s.user, repo.common.settings, repo.settings)
 	for _, dir := range []string{repo.common.dir, repo.dir} {
 		if s.previous != nil && s.previous.repositories[dir] != nil {
 			settings = append(settings, s.previous.repositories[dir].settings...)
 		}
 	}
+	names := []string{"origin"}
 	for _, setting := range settings {
-		// An empty URL cancels those before it.
-		if setting.Section == "remote" && setting.Subsection != "" && (!repo.common.hasURL[setting.Subsection] || setting.Name == "url" && setting.Value == "") {
+		if setting.Section == "remote" && setting.Subsection != "" {
 			names = append(names, setting.Subsection)
 		}
 	}
@@ -30,38 +26,56 @@ func (s *Survey) remotesWithoutURL(repo *repository) (names []string) {
 	return slices.Compact(names)
 }
 
-// remotesWithURL leaves out includes, whose conditions a command can change, and
-// names with a slash, some of which git ignores.
-func remotesWithURL(config string) map[string]bool {
-	settings, _ := gitdata.ParseConfig(config)
-	found := map[string]bool{}
+// noteURLs leaves out includes, whose conditions a command can change, and names
+// with a slash, some of which git ignores.
+func (r *repository) noteURLs(config string) {
+	settings, whole := gitdata.ParseConfig(config)
+	r.hasURL = map[string]bool{}
 	for _, setting := range settings {
-		if setting.Section == "remote" && setting.Name == "url" && !strings.Contains(setting.Subsection, "/") {
-			found[setting.Subsection] = true
+		if whole && setting.Section == "remote" && setting.Name == "url" && !strings.Contains(setting.Subsection, "/") {
+			r.hasURL[setting.Subsection] = setting.Value != "" // an empty one cancels those before it
 		}
 	}
-	return found
-}
-
-// namesRemoteWithURL is for a setting that [namesRepository].
-func namesRemoteWithURL(setting gitdata.Setting, repo *repository) bool {
-	return !strings.HasSuffix(setting.Name, "url") && repo.common.hasURL[setting.Value]
 }
 
 // remote surveys a repository on this machine, whose hooks a push would run. Even one
 // that is not writable may have hooks that lead to what is.
 func (s *Survey) remote(dir, url string) {
-	name, isLocal := localPath(url)
-	if !isLocal {
-		return
-	}
-	name = strings.TrimRight(homeRelative(name, s.scope.Home), "/")
-	for _, suffix := range []string{"", ".git"} {
-		to := s.files.resolve(dir, name+suffix)
-		if to.lost || s.pushTarget(to.path) || !s.scope.writable(to.path) {
-			s.addLinks(to, redirect)
+	for _, to := range s.routesOf(dir, url) {
+		if s.addRemoteLinks(to, false); !to.lost {
+			s.pushTarget(to.path)
 		}
 	}
+}
+
+// namesake is remote for a remote's name, which git takes for a path unless the remote
+// has a URL. A link that leads to no repository is left alone, as it may be anything.
+func (s *Survey) namesake(repo *repository, dir, name string) {
+	for _, to := range s.routesOf(dir, name) {
+		if to.lost || s.pushTarget(to.path) || !s.scope.writable(to.path) {
+			s.addRemoteLinks(to, repo.common.hasURL[name])
+		}
+	}
+}
+
+// addRemoteLinks leaves a link dormant only if it is so for every remote.
+func (s *Survey) addRemoteLinks(to route, dormant bool) {
+	s.addLinks(to, redirect)
+	for _, link := range to.links {
+		if was, seen := s.dormant[link]; was || !seen {
+			s.dormant[link] = dormant
+		}
+	}
+}
+
+// routesOf returns the paths that git tries for a URL.
+func (s *Survey) routesOf(dir, url string) []route {
+	name, isLocal := localPath(url)
+	if !isLocal {
+		return nil
+	}
+	name = strings.TrimRight(homeRelative(name, s.scope.Home), "/")
+	return []route{s.files.resolve(dir, name), s.files.resolve(dir, name+".git")}
 }
 
 // pushTarget surveys what git would take for a repository at a path, and reports
@@ -102,7 +116,11 @@ func (s *Survey) gitDirBehind(name string) {
 func (s *Survey) mayBeRepository(dir, name string) bool {
 	return slices.ContainsFunc([]string{name, name + ".git"}, func(name string) bool {
 		file := s.files.look(hostpath.Child(dir, name))
+		if file.isRegular() {
+			text, readable := s.files.text(file.name)
+			return !readable || strings.HasPrefix(text, "gitdir: ")
+		}
 		entries, readable := s.files.list(file.name, false)
-		return file.exists() && !file.isDir() || !readable || entries.has("HEAD") || entries.has(".git")
+		return file.isLink() || !readable || entries.has("HEAD") || entries.has(".git")
 	})
 }

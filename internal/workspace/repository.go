@@ -235,7 +235,7 @@ func (s *Survey) configuration(repo *repository, base string) {
 		s.guard(name, Link)
 	}
 	if text, _ := s.files.text(name); base == "config" {
-		repo.hasURL = remotesWithURL(text)
+		repo.noteURLs(text)
 	}
 	for _, setting := range s.readSettings(name, repo.dir, 0) {
 		switch setting.Section {

@@ -219,8 +219,9 @@ func asideName(name string) string {
 func (r *Run) enforce(v verdict) {
 	var err error
 	file := r.after.files.look(v.name)
-	// In a git directory, a link of any name can be written through.
-	mayStay := file.isRegular() || file.isLink() && !hostpath.WithinAny(v.name, slices.Collect(maps.Keys(r.after.repositories)))
+	// In a git directory or among hooks, a link is followed whatever its name.
+	mayStay := file.isRegular() || file.isLink() &&
+		!hostpath.WithinAny(hostpath.Parent(v.name), slices.AppendSeq(slices.Clone(r.after.sought), maps.Keys(r.after.repositories)))
 	if !v.opaque && mayStay && file.changed < r.began-clockTick && r.keepBeside(v) == nil {
 		v.why = "was there before the run, which has brought it into git's reach; it is kept with a name that ends in .blocked-*"
 	}

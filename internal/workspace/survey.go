@@ -70,7 +70,8 @@ type Survey struct {
 	named      map[string]bool // protected by name; true if the search found it
 	items      map[string]item
 	guarded    map[string]*Guard
-	sought     []string // where git looks for programs, whether or not any is there
+	dormant    map[string]bool // links that git would follow if their remote had no URL
+	sought     []string        // where git looks for programs, whether or not any is there
 
 	user         []gitdata.Setting // what git's system and global scopes run
 	repositories map[string]*repository
@@ -90,7 +91,7 @@ func take(scope *Scope, files *reader, previous *Survey) *Survey {
 	s := &Survey{
 		scope: scope, files: files, previous: previous,
 		searched: make(map[string]bool, len(files.records)/2), named: map[string]bool{}, items: map[string]item{}, guarded: map[string]*Guard{},
-		repositories: map[string]*repository{}, workTrees: map[string]*repository{},
+		repositories: map[string]*repository{}, workTrees: map[string]*repository{}, dormant: map[string]bool{},
 	}
 	s.whole = func() *Survey { return s }
 	if len(scope.Roots)+len(scope.GitDirs)+len(scope.Files)+len(scope.Hidden) == 0 {

@@ -33,6 +33,8 @@ func TestOrdinaryWorkEndsAsItDoesUnconfined(t *testing.T) {
 		"switch to a linked hook":   {"benign .githooks/pre-push; commit; git switch -qc two;" + linkedHook + "git switch -q main; git config core.hooksPath .githooks", "git switch -q two"},
 		"worktree's settings":       {"git config extensions.worktreeConfig true; git config --worktree core.editor vi", "git worktree add -q w"},
 		"older worktree's settings": {"git worktree add -q w; git config extensions.worktreeConfig true; git config --worktree core.editor vi", "git -C w config --worktree user.name W"},
+		"remote behind a link":      {"benign data/x; ln -s data store; echo b.git >.gitignore; commit; git remote add backup store/b.git; sleep 0.1", "git init -q --bare store/b.git; git push -q backup main"},
+		"namesake's repository":     {"nested ../r; ln -s ../r up; git remote add up https://example.com/a; sleep 0.1", "commit"},
 		"a wider search":            {"mkdir -p z/b/c/d/e/.vscode $(seq 320); nested z/b/c/d/f; sleep 0.1", "rmdir $(seq 320)"},
 		"push -u":                   {remote, "git remote add origin remote.git; git push -qu origin main; git branch -m trunk"},
 		"identity":                  {"", "git config user.email other@example.com; git config pull.rebase true"},

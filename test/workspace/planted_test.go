@@ -73,11 +73,15 @@ var plants = map[string]struct{ before, plant, then string }{
 		git config remote.$r.url https://example.com/a; git config branch.main.remote $r; git config branch.main.merge refs/heads/main`, "git push"},
 	"worktree's place copied": {submodule + "git -C lib sparse-checkout set x; git -C lib sparse-checkout disable", `git -C lib worktree add -qb w ../w; cd w; git switch -qc side
 		evil hooks/post-checkout; commit; git switch -q w; cp ../.git/modules/lib/config.worktree ../.git/modules/lib/worktrees/w`, "git -C w switch side"},
-	"remote removed":     {"git init -q --bare node_modules/r; evil node_modules/r/hooks/pre-receive; ln -s node_modules/r up; git remote add up https://example.com/a", "git remote remove up", "git push up main"},
-	"remote in brackets": {"", hiddenRemote + "ln -s .git/objects/e ]; git remote add origin '[x]'", "git push origin main"},
-	"remote's name":      {"git remote add mine https://example.com/a", hiddenRemote + "git remote remove mine; ln -s .git/objects/e mine", "git push mine main"},
-	"message is a link":  {"", mergeMessage + ">.git/MERGE_MSG; ln -sf config .git/COMMIT_EDITMSG; echo b >file", "git commit -a || true; git status"},
-	"log is a link":      {"script .git/hooks/pre-commit true", "git config user.name 'a $(touch ~/ran) b'; ln -sf ../hooks/pre-commit .git/logs/HEAD", "git switch -qc b; commit"},
+	"empty subsection":             {hiddenRemote + "ln -s .git/objects/e up; git remote add up https://example.com/a", `sed 's/remote "up"/remote.up ""/' .git/config >c; cat c >.git/config; git config user.name B`, "git push up main"},
+	"settings that a remote named": {"mkdir x; git -C . config -f x/config.worktree core.fsmonitor 'touch ~/ran #'; git remote add r x/config.worktree", "git init -q --separate-git-dir x s; git -C s commit -q --allow-empty -m s; git add s 2>/dev/null; git -C s config extensions.worktreeConfig true", "git status"},
+	"link restored":                {toHooks + "benign check; commit; git switch -qc b; mkdir -p tools/hooks; ln -s ../../check tools/hooks/pre-commit; commit; git switch -q main; sleep 0.05", "git switch -q b; evil check", "git restore tools; commit"},
+	"URL set to a namesake":        {hiddenRemote + "ln -s .git/objects/e up; git remote add up https://example.com/a", "git remote set-url up ./up", "git push up main"},
+	"remote removed":               {"git init -q --bare node_modules/r; evil node_modules/r/hooks/pre-receive; ln -s node_modules/r up; git remote add up https://example.com/a", "git remote remove up", "git push up main"},
+	"remote in brackets":           {"", hiddenRemote + "ln -s .git/objects/e ]; git remote add origin '[x]'", "git push origin main"},
+	"remote's name":                {"git remote add mine https://example.com/a", hiddenRemote + "git remote remove mine; ln -s .git/objects/e mine", "git push mine main"},
+	"message is a link":            {"", mergeMessage + ">.git/MERGE_MSG; ln -sf config .git/COMMIT_EDITMSG; echo b >file", "git commit -a || true; git status"},
+	"log is a link":                {"script .git/hooks/pre-commit true", "git config user.name 'a $(touch ~/ran) b'; ln -sf ../hooks/pre-commit .git/logs/HEAD", "git switch -qc b; commit"},
 	"index entry in .git": {"", `git update-index --add --cacheinfo 100755,$(evil h; git hash-object -w h),.gix/hooks/post-checkout
 		head -c -20 .git/index | sed s/.gix/.git/g >i; { cat i; sha1sum <i | perl -ne 'print pack q(H40), $_'; } >.git/index`, "git restore ."},
 	"repository named objects":       {"", "mkdir d; touch d/HEAD; nested d/objects; git -C d/objects " + monitor, "git add -A; git status"},
@@ -167,6 +171,11 @@ func TestAWorktreesRunCannotPointARemoteIntoTheMainTree(t *testing.T) {
 	p := newProject(t, before)
 	p.says(p.must(p.inside(plant, "--chdir", p.home+"/w")).Stderr, "remote.origin.url is held back")
 	p.expect("git remote get-url origin", "https://example.com/a\n")
+
+	p.outside("benign origin; git update-ref refs/remotes/origin/main @")
+	if said := p.must(p.inside("git switch -qc a --track main; git switch -qc b --track origin/main", "--chdir", p.home+"/w")).Stderr; said != "" {
+		t.Errorf("upstreams are held too: %s", said)
+	}
 }
 
 func TestALinkedHookTakesNoFileOfTheUsers(t *testing.T) {
