@@ -43,21 +43,22 @@ func ParseConfig(text string) (settings []Setting, whole bool) {
 // scanConfig calls found with each setting and the bytes that it takes up.
 func scanConfig(all string, found func(s Setting, start, end int)) bool {
 	var current Setting
-	whole := !strings.Contains(all, "\x00") // at which git cuts a key or a value short
 	for text, ok := strings.TrimPrefix(all, "\ufeff"), true; ok; {
 		text = strings.TrimLeft(text, " \t\r\n")
 		switch start := len(all) - len(text); {
 		case text == "":
-			return whole
+			return !strings.Contains(all, "\x00") // at which git cuts a key or a value short
 		case text[0] == '#' || text[0] == ';':
 			_, text, _ = strings.Cut(text, "\n")
 		case text[0] == '[':
 			current.Section, text = cutName(text[1:])
-			whole = whole && !strings.HasPrefix(text, `""`) // to git an empty subsection is one, which a Setting cannot say
+			quoted := strings.HasPrefix(text, `"`)
 			current.Subsection, text, ok = cutSubsection(text)
 			if section, inner, dotted := strings.Cut(current.Section, "."); dotted { // the old form, [section.subsection]
-				current.Section, current.Subsection = section, strings.TrimSuffix(inner+"."+current.Subsection, ".")
-				ok = ok && inner != "" && !strings.HasSuffix(inner, ".")
+				if ok = ok && inner != "" && !strings.HasSuffix(inner, "."); quoted {
+					inner += "." + current.Subsection
+				}
+				current.Section, current.Subsection = section, inner
 			}
 		default:
 			current.Name, text = cutName(text)

@@ -23,7 +23,7 @@ func sh(t testing.TB, dir, script string) string {
 	return string(out)
 }
 
-const awkwardConfig = "\ufeff[Core]\r\n\tHooksPath = tools/git ; why\r\n\tbare\r\n[a.B] c = \"x #y\" z\\\r\n w\n[remote \"X\\\"y\"] url=\\\\ # \\\nfetch = \n"
+const awkwardConfig = "\ufeff[Core]\r\n\tHooksPath = tools/git ; why\r\n\tbare\r\n[a.B] c = \"x #y\" z\\\r\n w\n[remote \"X\\\"y\"] url=\\\\ # \\\nfetch = \n[a.b \"\"]c=d\n[a.b \"c.\"]d=e\n"
 
 func TestConfigReadsAsGitReadsIt(t *testing.T) {
 	dir := t.TempDir()
@@ -38,7 +38,7 @@ func TestConfigReadsAsGitReadsIt(t *testing.T) {
 	if want := strings.Replace(sh(t, dir, "git config -f config -l"), "bare", "bare=true", 1); got != want || !whole {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
-	for _, text := range []string{"[core \"fsmonitor\x00\"]\nx=y", "[a]\nb=\"", "[a]\nb.c=d", "[a", `[a.b ""]c=d`, `[a ""]c=d`} {
+	for _, text := range []string{"[core \"fsmonitor\x00\"]\nx=y", "[a]\nb=\"", "[a]\nb.c=d", "[a"} {
 		if _, whole := ParseConfig(text); whole {
 			t.Errorf("%q passes for whole", text)
 		}

@@ -188,8 +188,10 @@ func (g *gate) stood(name string) bool {
 
 func (g *gate) judge(name string, it item) (v verdict, faulted bool) {
 	file := g.after.files.look(name)
-	// An earlier command may have made it, before the user added the remote.
-	if g.before.dormant[name] && !g.after.dormant[name] && file.isLink() {
+	// An older link is judged when git comes to follow it. An earlier command may have made it.
+	if g.after.dormant[name] && file.changed < g.before.files.now-clockTick {
+		return v, false
+	} else if g.before.dormant[name] && !g.after.dormant[name] && file.isLink() {
 		held, _ := g.after.files.content(name)
 		return verdict{name: name, held: held}, true
 	}

@@ -115,7 +115,8 @@ func isForeign(s gitdata.Setting) bool {
 func (s *Survey) admitConfig(repo *repository, ours, base, theirs string, likelyUsers bool) (text string, refused []string) {
 	before, _ := gitdata.ParseConfig(base)
 	after, whole := gitdata.ParseConfig(theirs)
-	if !whole {
+	// An empty subsection is read here as none, which git does not.
+	if !whole || strings.Count(theirs, `""]`) > strings.Count(base, `""]`) {
 		return ours, []string{"text that is not a configuration"}
 	}
 	text = gitdata.MergeConfig(ours, before, after, func(removed, added []gitdata.Setting) bool {

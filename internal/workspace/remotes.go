@@ -42,7 +42,7 @@ func (r *repository) noteURLs(config string) {
 // that is not writable may have hooks that lead to what is.
 func (s *Survey) remote(dir, url string) {
 	for _, to := range s.routesOf(dir, url) {
-		if s.addRemoteLinks(to, false); !to.lost {
+		if s.addLinks(to, redirect); !to.lost {
 			s.pushTarget(to.path)
 		}
 	}
@@ -52,18 +52,21 @@ func (s *Survey) remote(dir, url string) {
 // has a URL. A link that leads to no repository is left alone, as it may be anything.
 func (s *Survey) namesake(repo *repository, dir, name string) {
 	for _, to := range s.routesOf(dir, name) {
-		if to.lost || s.pushTarget(to.path) || !s.scope.writable(to.path) {
-			s.addRemoteLinks(to, repo.common.hasURL[name])
+		switch {
+		case !to.lost && !s.pushTarget(to.path) && s.scope.writable(to.path):
+		case repo.common.hasURL[name]:
+			s.addDormant(to.links)
+		default:
+			s.addLinks(to, redirect)
 		}
 	}
 }
 
-// addRemoteLinks leaves a link dormant only if it is so for every remote.
-func (s *Survey) addRemoteLinks(to route, dormant bool) {
-	s.addLinks(to, redirect)
-	for _, link := range to.links {
-		if was, seen := s.dormant[link]; was || !seen {
-			s.dormant[link] = dormant
+// addDormant adds links that git does not follow yet, unless it does for another reason.
+func (s *Survey) addDormant(links []string) {
+	for _, link := range links {
+		if _, isItem := s.items[link]; !isItem && s.add(link, redirect, nil) {
+			s.dormant[link] = true
 		}
 	}
 }
@@ -79,7 +82,7 @@ func (s *Survey) routesOf(dir, url string) []route {
 }
 
 // pushTarget surveys what git would take for a repository at a path, and reports
-// whether there is anything.
+// whether there is anything, or the path cannot be read.
 func (s *Survey) pushTarget(name string) bool {
 	if s.files.look(name).isRegular() {
 		text, readable := s.files.text(name)
@@ -101,7 +104,7 @@ func (s *Survey) pushTarget(name string) bool {
 	} else if entries.has(".git") {
 		s.gitDirBehind(hostpath.Child(name, ".git"))
 	}
-	return entries.has("HEAD") || entries.has(".git") || slices.Contains(s.unreadable, name)
+	return entries.has("HEAD") || entries.has(".git") || s.files.look(name).isDir() && s.files.look(name).how == ""
 }
 
 // gitDirBehind surveys the git directory that a path is, or names.

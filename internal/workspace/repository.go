@@ -59,6 +59,7 @@ func (s *Survey) add(name string, kind itemKind, repo *repository) bool {
 	if !s.scope.writable(name) || s.scope.lifted(name, name) {
 		return false
 	}
+	delete(s.dormant, name)
 	if _, known := s.items[name]; !known {
 		if s.items[name] = (item{kind, repo}); kind != index {
 			s.files.text(name)
