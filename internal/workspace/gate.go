@@ -138,7 +138,7 @@ func (g *gate) verdicts(skip map[string]bool) (found []verdict) {
 	if slices.ContainsFunc(found, isLink) {
 		return slices.DeleteFunc(found, func(v verdict) bool {
 			file := g.after.files.look(v.name)
-			return file.isRegular() && file.changed < g.before.files.now-clockTick
+			return file.isRegular() && g.before.files.postdates(file.stamp)
 		})
 	}
 	return found
@@ -189,7 +189,7 @@ func (g *gate) stood(name string) bool {
 func (g *gate) judge(name string, it item) (v verdict, faulted bool) {
 	file := g.after.files.look(name)
 	// An older link is judged when git comes to follow it. An earlier command may have made it.
-	if g.after.dormant[name] && file.changed < g.before.files.now-clockTick {
+	if g.after.dormant[name] && g.before.files.postdates(file.stamp) {
 		return v, false
 	} else if g.before.dormant[name] && !g.after.dormant[name] && file.isLink() {
 		held, _ := g.after.files.content(name)
@@ -200,7 +200,7 @@ func (g *gate) judge(name string, it item) (v verdict, faulted bool) {
 		return v, false
 	}
 	base, wasItem := g.base(name, it.kind)
-	if g.stood(name) && (wasItem || file.changed >= g.before.files.now-clockTick) {
+	if g.stood(name) && (wasItem || !g.before.files.postdates(file.stamp)) {
 		return v, false
 	}
 	v = verdict{name: name, keep: base}

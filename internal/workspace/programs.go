@@ -40,11 +40,14 @@ func (s *Survey) readUserSettings() {
 	s.user = slices.DeleteFunc(settings, func(setting gitdata.Setting) bool { return !matters(setting) })
 }
 
-// readSettings returns a file's settings and those of all that it includes, on
-// whatever condition: a command can change the branch or the remotes.
-func (s *Survey) readSettings(name, dir string, depth int) []gitdata.Setting {
+func (s *Survey) readSettings(name string) (settings []gitdata.Setting, whole bool) {
 	text, _ := s.files.text(name)
-	settings, _ := gitdata.ParseConfig(text)
+	return gitdata.ParseConfig(text)
+}
+
+// withIncludes adds to a file's settings those of all that it includes, on whatever
+// condition: a command can change the branch or the remotes.
+func (s *Survey) withIncludes(settings []gitdata.Setting, dir string, depth int) []gitdata.Setting {
 	for _, setting := range settings {
 		if (setting.Section == "include" || setting.Section == "includeif") && setting.Name == "path" && depth < maxIncludeDepth && len(settings) < 1e4 {
 			settings = append(settings, s.include(dir, setting.Value, depth+1)...)
@@ -62,7 +65,9 @@ func (s *Survey) include(dir, name string, depth int) []gitdata.Setting {
 	s.program(to, true)
 	// What it includes is found from where it was named, not from where that led.
 	parent, _ := path.Split(name)
-	return s.readSettings(to.path, s.files.resolve(dir, parent).path, depth)
+	from := s.files.resolve(dir, parent).path
+	settings, _ := s.readSettings(to.path)
+	return s.withIncludes(settings, from, depth)
 }
 
 // configured surveys what a repository's settings have git run when it works in

@@ -94,6 +94,9 @@ func (r *reader) stat(name string) stamp {
 // predates reports a file that may have been made since the reader was.
 func (r *reader) predates(file stamp) bool { return file.born > r.now-clockTick }
 
+// postdates reports a file whose last change was surely before the reader was made.
+func (r *reader) postdates(file stamp) bool { return file.changed < r.now-clockTick }
+
 // derive returns the answer to a question about a file, and whether there is one.
 func (r *reader) derive(file *record, how string, answer func(fd int) (string, error)) (string, bool) {
 	if file.how == how || r.frozen {

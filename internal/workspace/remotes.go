@@ -28,11 +28,10 @@ func (s *Survey) remoteNames(repo *repository) []string {
 
 // noteURLs leaves out includes, whose conditions a command can change, and names
 // with a slash, some of which git ignores.
-func (r *repository) noteURLs(config string) {
-	settings, whole := gitdata.ParseConfig(config)
+func (r *repository) noteURLs(own []gitdata.Setting) {
 	r.hasURL = map[string]bool{}
-	for _, setting := range settings {
-		if whole && setting.Section == "remote" && setting.Name == "url" && !strings.Contains(setting.Subsection, "/") {
+	for _, setting := range own {
+		if setting.Section == "remote" && setting.Name == "url" && !strings.Contains(setting.Subsection, "/") {
 			r.hasURL[setting.Subsection] = setting.Value != "" // an empty one cancels those before it
 		}
 	}

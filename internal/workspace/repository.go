@@ -235,10 +235,11 @@ func (s *Survey) configuration(repo *repository, base string) {
 	if s.add(name, config, repo) && repo.mounted && (repo.common == repo || repo.walled) && s.files.look(name).isRegular() {
 		s.guard(name, Link)
 	}
-	if text, _ := s.files.text(name); base == "config" {
-		repo.noteURLs(text)
+	own, whole := s.readSettings(name)
+	if whole && base == "config" {
+		repo.noteURLs(own)
 	}
-	for _, setting := range s.readSettings(name, repo.dir, 0) {
+	for _, setting := range s.withIncludes(own, repo.dir, 0) {
 		switch setting.Section {
 		case "extensions":
 			if setting.Name == "objectformat" && setting.Value == "sha256" {

@@ -60,7 +60,7 @@ func (s *Survey) widen() {
 
 // isOnlyUncovered reports a file that is older than the run, and lay beyond the search.
 func (s *Survey) isOnlyUncovered(name string) bool {
-	return (s.uncovered[name] || s.uncovered[hostpath.Parent(name)]) && s.files.look(name).changed < s.previous.files.now-clockTick
+	return (s.uncovered[name] || s.uncovered[hostpath.Parent(name)]) && s.previous.files.postdates(s.files.look(name).stamp)
 }
 
 // list protects a directory whole if it cannot be read: a command may have
